@@ -1,0 +1,1 @@
+"""Probability models of tables, by MCMC over non-parametric Bayesian sum-product networks."""

@@ -1,0 +1,1 @@
+"""Everything compiled. Kernels allocate nothing, hold no GIL, and return a plain number."""

@@ -1,0 +1,1 @@
+"""Chains: their start, their schedule, and running many of them."""
