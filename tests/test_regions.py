@@ -91,7 +91,7 @@ TWO = [["a", "b", ["c", "d"]], ["a", "b", "c", "d"]]
         ({"partitions": TWO, "weights": [1e-300, 1e300]}, "too far apart"),
         *(
             ({"partitions": TWO, "weights": [1, weight]}, "weight must be a positive")
-            for weight in (0, -1, "2", None, True, float("nan"), float("inf"))
+            for weight in (0, -1, "2", None, True, float("nan"), float("inf"), 10**400)
         ),
         ({"partitions": [["a", ["b", "c", "d"]], ["a", ["b", ["c", "d"]]]]}, "defined twice"),
         ({"partitions": [["a", {"blocks": list("bcd"), "alpha": a}] for a in (1, 2)]}, "two values of alpha"),

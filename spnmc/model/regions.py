@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import heapq
 import math
-import sys
+import reprlib
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -150,9 +151,11 @@ def parents_first(parent: list[int]) -> list[int]:
 
 def positive_number(value: Any, what: str) -> float:
     """`value` as a float, if it is a finite number above zero."""
-    if isinstance(value, bool) or not isinstance(value, Real) or value <= 0 or not value < math.inf:
-        raise SpnmcError(f"{what} must be a positive number, not {value!r}")
-    return float(min(value, sys.float_info.max))  # JSON's integers have no bound
+    if isinstance(value, Real) and not isinstance(value, bool):
+        with suppress(OverflowError):  # JSON's integers have no bound
+            if 0 < float(value) < math.inf:
+                return float(value)
+    raise SpnmcError(f"{what} must be a positive number, not {reprlib.repr(value)}")
 
 
 def concentration(value: Any, what: str) -> float | None:
