@@ -1,7 +1,8 @@
 """Exact posteriors, by summing over every way that the rows could share products.
 
 A set of rows is a bitmask. A query is one more row, so a value is a list with one entry per query.
-The cost is steepest for the DAG with random partitions: keep rows + columns at 8 or under there.
+The cost is steepest for the DAG with random partitions. There, counting the query, stay within 6 rows
+of 3 columns, 5 rows of 4, or 3 rows of 5.
 """
 
 from collections import defaultdict
