@@ -1,0 +1,154 @@
+"""Write tables to CSV, TSV, Parquet or .npy, a part at a time."""
+
+from __future__ import annotations
+
+import csv
+import gzip
+import io
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from spnmc.errors import SpnmcError
+from spnmc.extras import require
+from spnmc.table.chunks import Chunk
+from spnmc.table.containers import PARQUET_SUFFIXES, as_table, library_of
+from spnmc.table.frames import arrow_array
+from spnmc.table.plain import Table
+from spnmc.table.source import row_ranges
+from spnmc.table.values import Spelling, escape_formula, factorize, is_numeric, objects
+
+_SPELLING = Spelling(missing=())
+
+
+def write_table(path: str | os.PathLike[str] | BinaryIO, parts: Any) -> None:
+    """Write one table, or an iterable of its parts: chunks, frames, arrays, or dicts of named columns.
+
+    The suffix picks the format, and an open binary stream gets CSV. A file appears only once it is whole.
+    """
+    if isinstance(parts, Table | Chunk | dict | np.ndarray) or library_of(parts):
+        parts = [parts]
+    parts = (part.table if isinstance(part, Chunk) else part for part in parts)
+    if not isinstance(path, str | os.PathLike):
+        return _write_text(path, parts, "")
+    name = Path(path).name.lower()
+    if name.endswith((".xlsx", ".xls", ".json", ".npz", ".h5", ".zip", ".npy.gz", ".parquet.gz")):
+        raise SpnmcError(f"{path}: tables are written as .csv, .tsv (either also .gz), .parquet or .npy")
+    with _written_aside(Path(path)) as file:
+        if name.endswith(PARQUET_SUFFIXES):
+            _write_parquet(file, parts)
+        elif name.endswith(".npy"):
+            _write_npy(file, parts)
+        elif name.endswith(".gz"):
+            with gzip.GzipFile("", "wb", 4, file, mtime=0) as zipped:
+                _write_text(zipped, parts, name.removesuffix(".gz"))
+        else:
+            _write_text(file, parts, name)
+
+
+@contextmanager
+def _written_aside(path: Path) -> Iterator[BinaryIO]:
+    try:
+        if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
+            with path.open("wb") as file:
+                yield file
+            return
+        target = path.resolve()
+        aside = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
+        try:
+            with aside.open("xb") as file:
+                if target.exists():
+                    shutil.copymode(target, aside)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            aside.replace(target)
+        finally:
+            aside.unlink(missing_ok=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise SpnmcError(f"{path}: cannot be written: {error.strerror or error}") from None
+
+
+def _write_text(file: Any, parts: Iterable[Any], name: str) -> None:
+    for index, table in enumerate(map(as_table, parts)):
+        separator = table.separator if table.separator in ";|" else ","
+        separator = "\t" if name.endswith((".tsv", ".tab")) else separator
+        if index == 0 and table.names:
+            file.write(_lines([[escape_formula(str(name)) for name in table.names]], separator))
+        for rows in row_ranges(*table.shape):
+            columns = [column[rows.start : rows.stop] for column in table.columns]
+            if all(column.dtype.kind in "iu" and ((column >= 0) & (column <= 9)).all() for column in columns):
+                file.write(_digit_lines(columns, separator))
+            else:
+                file.write(_lines(zip(*map(_spelled, columns), strict=True), separator))
+
+
+def _lines(rows: Iterable[Any], separator: str) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
+    return text.getvalue().encode(errors="backslashreplace")
+
+
+def _digit_lines(columns: list[np.ndarray], separator: str) -> bytes:
+    characters = np.full((2 * len(columns), len(columns[0])), ord(separator), np.uint8)
+    characters[::2] = np.array(columns, np.uint8) + ord("0")
+    characters[-1] = ord("\n")
+    return characters.T.tobytes()
+
+
+def _spelled(column: np.ndarray) -> list[str]:
+    distinct, places = factorize(column)
+    if column.dtype == np.float32:
+        distinct = list(np.array(distinct, np.float32))  # these print without the noise of widening
+    texts = ["" if not isinstance(x, str) and _SPELLING.is_missing(x) else str(x) for x in distinct]
+    return objects(texts if is_numeric(column) else list(map(escape_formula, texts)))[places].tolist()
+
+
+def _write_parquet(file: BinaryIO, parts: Iterable[Any]) -> None:
+    arrow, parquet = require("pyarrow", "parquet"), require("pyarrow.parquet", "parquet")
+    writer = None
+    with ExitStack() as stack:
+        for part in parts:
+            if library_of(part) != "pyarrow":
+                columns = as_table(part).to_dict()
+                part = arrow.table({str(name): arrow_array(values) for name, values in columns.items()})
+            if writer is None:  # a column that starts with no value at all may hold text later
+                fields = [f.with_type(arrow.string()) if f.type == arrow.null() else f for f in part.schema]
+                schema = arrow.schema(fields, part.schema.metadata)
+                writer = stack.enter_context(parquet.ParquetWriter(file, schema))
+            try:
+                writer.write_table(part.cast(schema))
+            except (arrow.ArrowInvalid, arrow.ArrowNotImplementedError) as error:
+                raise SpnmcError(f"a column changes its type, which Parquet cannot hold: {error}") from None
+    if writer is None:
+        raise SpnmcError("there are no rows to write")
+
+
+def _write_npy(file: BinaryIO, parts: Iterable[Any]) -> None:
+    header: dict[str, Any] = {}
+    for part in parts:
+        matrix = part if isinstance(part, np.ndarray) and is_numeric(part) else np.asarray(as_table(part))
+        try:
+            matrix = matrix if is_numeric(matrix) else matrix.astype(np.float64)
+        except (ValueError, TypeError):
+            raise SpnmcError(
+                ".npy holds only numbers, and this table has text: write .csv or .parquet"
+            ) from None
+        if not header:
+            header = {"descr": matrix.dtype.str, "fortran_order": False, "shape": (0, *matrix.shape[1:])}
+            np.lib.format.write_array_header_1_0(file, header)
+        if not np.can_cast(matrix.dtype, header["descr"]):
+            raise SpnmcError("a column changes its type, which .npy cannot hold: write .csv")
+        file.write(matrix.astype(header["descr"]).tobytes())
+        header["shape"] = (header["shape"][0] + len(matrix), *matrix.shape[1:])
+    if not header:
+        raise SpnmcError("there are no rows to write")
+    file.seek(0)
+    np.lib.format.write_array_header_1_0(file, header)  # NumPy pads it so that the row count can grow
