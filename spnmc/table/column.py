@@ -19,6 +19,8 @@ from spnmc.table.values import (
     is_numeric,
     loosely,
     objects,
+    tidy,
+    unique_keys,
 )
 
 MODELLED_KINDS = ("binary", "categorical", "real")
@@ -65,12 +67,12 @@ class Column:
         return {spelling.meaning(label): code for code, label in enumerate(self.labels)}
 
     @cached_property
+    def _code_of_text(self) -> dict[str, int]:
+        return {tidy(label): code for code, label in enumerate(self.labels) if isinstance(label, str)}
+
+    @cached_property
     def _code_of_loose_text(self) -> dict[str, int]:
-        codes = {loosely(x): code for x, code in self._code_of_meaning.items() if isinstance(x, str)}
-        clashes = {
-            loosely(x) for x, code in self._code_of_meaning.items() if codes.get(_loose(x), code) != code
-        }
-        return {text: code for text, code in codes.items() if text not in clashes}
+        return unique_keys({code: loosely(text) for text, code in self._code_of_text.items()})
 
     @cached_property
     def is_zero_one(self) -> bool:
@@ -96,9 +98,11 @@ class Column:
         )
 
     def _encode_one(self, value: Any, spelling: Spelling) -> float:
-        meaning = spelling.meaning(value)
+        if isinstance(value, str) and (code := self._code_of_text.get(tidy(value))) is not None:
+            return code
         if spelling.is_missing(value):
-            return self._code_of_meaning.get(meaning, math.nan) if isinstance(meaning, str) else math.nan
+            return math.nan
+        meaning = spelling.meaning(value)
         if meaning in self._code_of_meaning:
             return self._code_of_meaning[meaning]
         if isinstance(meaning, str) and loosely(meaning) in self._code_of_loose_text:
@@ -110,7 +114,7 @@ class Column:
                 f"{shown!r:.60} in a binary column, which holds {' or '.join(map(repr, self.labels))}: "
                 f"correct it, or fit with {override_hint(self.name, 'categorical')}",
             )
-        if meaning is None or (isinstance(meaning, str) and not self._code_of_loose_text):
+        if meaning is None or (isinstance(meaning, str) and not self._code_of_text):
             raise BadCell(0, not_a_number(value))
         if isinstance(meaning, float) and math.isinf(meaning):
             raise BadCell(0, f"{value!r} is not a finite number")
@@ -153,7 +157,3 @@ class Column:
         shown = ", ".join(f"{label!r:.24}" for label in self.labels[:6])
         more = f", ... ({len(self.labels)} labels)" if len(self.labels) > 6 else ""
         return f"{self.kind}: {shown}{more}"
-
-
-def _loose(meaning: Any) -> Any:
-    return loosely(meaning) if isinstance(meaning, str) else None

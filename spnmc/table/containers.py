@@ -43,8 +43,10 @@ def open_source(data: Any, options: ReadOptions, expected: Expected | None = Non
 
 def _open_path(path: Path, options: ReadOptions, expected: Expected | None) -> Source:
     suffix = path.suffix.lower()
-    if not path.exists() or path.is_dir():
-        raise SpnmcError(f"{path}: {'a folder, not a file' if path.is_dir() else 'no such file'}")
+    if not os.path.exists(path):
+        raise SpnmcError(f"{path}: no such file")
+    if path.is_dir():
+        raise SpnmcError(f"{path}: a folder, not a file")
     if suffix in _UNREAD_SUFFIXES:
         raise SpnmcError(f"{path}: {suffix} files are not read: save the table as CSV, Parquet or .npy")
     if suffix in PARQUET_SUFFIXES:

@@ -17,7 +17,7 @@ from spnmc.table.values import Values, is_numeric, objects
 
 
 def _merged(columns: list[Values]) -> np.ndarray | list[Values]:
-    """One matrix if all columns are small whole numbers of one type, as in a 0/1 table."""
+    """One matrix, which is read faster, if all columns are numbers of one type."""
     types = {getattr(column, "dtype", None) for column in columns}
     return np.array(columns).T if len(types) == 1 and is_numeric(columns[0]) else columns
 

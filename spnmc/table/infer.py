@@ -83,7 +83,7 @@ class Inference:
         is_padded = any(
             isinstance(x, str) and x.isdigit() and LEADING_ZERO.match(x) for x in profile.counts or ()
         )
-        if profile.n_words or (is_padded and profile.whole):
+        if profile.n_words or (is_padded and profile.whole) or self.source.is_category(position):
             return self._kind_of_text(position, profile)
         return self._kind_of_numbers(position, profile)
 
@@ -104,7 +104,8 @@ class Inference:
         if profile.counts is None:
             return self._leave_out(position, "it has too many different values to be categories", None)
         n_labels = len(profile.counts)
-        if n_labels > FEW_NUMBERS and all(re.fullmatch(_QUANTITY, str(x).strip()) for x in profile.counts):
+        are_quantities = all(re.fullmatch(_QUANTITY, str(x).strip()) for x in profile.counts)
+        if are_quantities and profile.n_words and n_labels > FEW_NUMBERS:
             return self._leave_out(position, "its numbers have units or signs, which must be taken off")
         all_differ = n_labels == profile.n_observed >= 10
         if all_differ or n_labels > max(FEW_NUMBERS, profile.n_observed // 2):
@@ -120,7 +121,8 @@ class Inference:
         )
         is_few = n_distinct <= FEW_NUMBERS
         named_so = bool(self.source.names) and (name == position or re.fullmatch(_IDENTIFIER, str(name)))
-        numbers_rows = profile.counts_up and not is_few and (self.is_text or self.source.names)
+        counts_rows = profile.counts_up and profile.lowest in (0, 1) and not is_few
+        numbers_rows = counts_rows and (self.is_text or self.source.names)
         if numbers_rows or (named_so and (not is_few or profile.numbers_are_distinct())):
             return self._leave_out(position, "it looks like an identifier", "real")
         is_dense = profile.highest - profile.lowest <= FEW_NUMBERS
@@ -155,7 +157,8 @@ class Inference:
         if kind == "real":
             centre, scale, resolution = profile.standardisation()
             return Column(name, kind, (), centre, scale, resolution, profile.whole, dtype)
-        if kind == "binary" and (profile.counts is None or (profile.n_zero_one and profile.first_stray)):
+        has_strays = profile.n_zero_one and profile.first_stray and len(profile.counts or ()) != 2
+        if kind == "binary" and (profile.counts is None or has_strays):
             return Column(name, kind, (0, 1), dtype=dtype)  # encoding then names the first stray
         if profile.counts is None:
             raise self.source.error(f"more categories than the limit of {MAX_CATEGORIES:,}", column=position)
@@ -172,7 +175,8 @@ class Inference:
         label_of: dict[Any, Label] = {}
         totals: Counter[Any] = Counter()
         for value, count in counts.most_common():
-            meaning = profile.spelling.meaning(value)
+            is_word = profile.n_words and isinstance(value, str)  # among words, 1.10 is not 1.1
+            meaning = tidy(value) if is_word else profile.spelling.meaning(value)
             label_of.setdefault(meaning, self._label(value, meaning))
             totals[meaning] += count
         if merge:

@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from spnmc.errors import SpnmcError
+from spnmc.table.source import check_size
 from spnmc.table.values import ReadOptions, Spelling, loosely, parse_number, tidy, unescape_formula
 
 _SEPARATORS = "\t;|,"  # ties go to the earliest, since commas also occur inside numbers
@@ -51,6 +52,7 @@ def find_layout(lines: list[str], options: ReadOptions, expected: Expected | Non
         raise SpnmcError("the file is empty")
     spelling = Spelling(options.decimal or _find_decimal(rows, separator), options.missing)
     width = _commonest_width(rows)[0]
+    check_size(0, width)
     padded = [row.cells for row in rows if len(row.cells) >= width]
     while width != (expected.width if expected else 0) and width > 1:
         if any(cells[width - 1] for cells in padded):
@@ -166,9 +168,12 @@ def _looks_like_header(first: list[str], body: list[list[str]], spelling: Spelli
             repeated_words += 1
         else:
             new_words += 1
-    counts_up = len(numbers) > 2 and all(b - a == 1 for a, b in pairwise(numbers))
-    if counts_up and outside and (numbers[0] == 0 or numbers[0] > 1000 or outside >= len(numbers) - 1 > 2):
-        return not repeated_words  # column numbers, as pandas writes them, or years
+    counts_up = len(numbers) > (1 if new_words else 2) and all(b - a == 1 for a, b in pairwise(numbers))
+    if counts_up and outside and not repeated_words:
+        are_years = 1000 < numbers[0] < 3000 and outside == len(numbers)
+        are_column_numbers = len(numbers) > 2 and (numbers[0] == 0 or outside >= len(numbers) - 1 > 2)
+        if are_years or are_column_numbers:
+            return True
     if words_over_numbers:
         return words_over_numbers + new_words + outside > len(numbers) - outside + repeated_words
     return not numbers and new_words > repeated_words

@@ -17,7 +17,7 @@ from spnmc.errors import SpnmcError
 from spnmc.table.column import KINDS, MAX_CATEGORIES, MODELLED_KINDS, BadCell, Column
 from spnmc.table.containers import CONTAINERS, build
 from spnmc.table.source import Name, column_title
-from spnmc.table.values import Spelling, loosely, tidy
+from spnmc.table.values import Spelling, loosely, tidy, unique_keys
 
 _LISTED_COLUMNS = 40
 
@@ -31,9 +31,7 @@ class NameFinder:
 
     @cached_property
     def _loose(self) -> dict[str, int]:
-        keys = list(map(self._key, self.names))
-        counts = Counter(keys)
-        return {key: position for position, key in enumerate(keys) if counts[key] == 1}
+        return unique_keys(dict(enumerate(map(self._key, self.names))))
 
     @staticmethod
     def _key(name: Name) -> str:

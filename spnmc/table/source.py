@@ -59,13 +59,21 @@ class Source:
         return SpnmcError(f"{', '.join(place)}: {message}" if place else message)
 
     def check_size(self, n_rows: int) -> None:
-        for count, limit, what in (
-            (self.width, MAX_COLUMNS, "columns"),
-            (n_rows, MAX_ROWS, "rows"),
-            (n_rows * self.width, MAX_CELLS, "cells"),
-        ):
-            if count > limit:
-                raise self.error(f"the table has {count:,} {what}; the limit is {limit:,}")
+        try:
+            check_size(n_rows, self.width)
+        except SpnmcError as error:
+            raise self.error(str(error)) from None
+
+    def is_category(self, position: int) -> bool:
+        """Whether the frame itself types this column as categories."""
+        return self.dtypes[position].lower().startswith(("categor", "enum", "dictionary"))
+
+
+def check_size(n_rows: int, width: int) -> None:
+    limits = (width, MAX_COLUMNS, "columns"), (n_rows, MAX_ROWS, "rows"), (n_rows * width, MAX_CELLS, "cells")
+    for count, limit, what in limits:
+        if count > limit:
+            raise SpnmcError(f"the table has {count:,} {what}; the limit is {limit:,}")
 
 
 def column_title(name: Name) -> str:

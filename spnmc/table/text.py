@@ -6,6 +6,7 @@ import csv
 import gzip
 import io
 import json
+import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -32,6 +33,7 @@ from spnmc.table.values import (
 )
 
 _HEAD_LINES = 100
+_NUMBERS_ONLY = re.compile(r"[\W\deEnNaA]*")
 _MAX_LINE = 100 * MAX_COLUMNS
 
 
@@ -113,14 +115,32 @@ def _number_matrix(lines: list[str], layout: Layout) -> np.ndarray | None:
         return None
     if (digits := _digit_matrix(text, len(lines), layout)) is not None:
         return digits
-    if (text := _with_decimal_points(text, layout.spelling, layout.separator)) is None:  # type: ignore[assignment]
+    pointed = _with_decimal_points(text, layout.spelling, layout.separator)
+    if pointed is None or not _NUMBERS_ONLY.fullmatch(lines[0]):
         return None
     try:
-        matrix = np.loadtxt(io.StringIO(text, None), delimiter=layout.separator, comments=None, ndmin=2)
+        marked = _with_nan(pointed, layout).splitlines()
+        matrix = np.loadtxt(marked, delimiter=layout.separator, comments=None, ndmin=2)
     except ValueError:
         return None
-    fits = matrix.shape == (len(lines), layout.width) and _is_faithful(matrix, text, layout.spelling)
-    return matrix if fits else None
+    if matrix.shape != (len(lines), layout.width) or not _is_faithful(matrix, pointed, layout.spelling):
+        return None
+    is_missing = np.isnan(matrix)  # an empty row is to be skipped, and a column of NA may be labels
+    return None if is_missing.all(axis=1).any() or ("NA" in text and is_missing.all(axis=0).any()) else matrix
+
+
+def _with_nan(text: str, layout: Layout) -> str:
+    """The usual marks of a missing cell as nan, which NumPy reads."""
+    mark = layout.separator
+    if mark == " ":
+        return text
+    text = "\n" + text.replace("\r\n", "\n").removesuffix("\n") + "\n"
+    for word in ("NA", "?"):
+        if layout.spelling.is_missing(word):
+            text = text.replace(mark + word, mark + "nan").replace("\n" + word, "\nnan")
+    for before, after in ((mark, mark), (mark, mark), ("\n", mark), (mark, "\n")):
+        text = text.replace(before + after, f"{before}nan{after}")
+    return text[1:]
 
 
 def _digit_matrix(text: str, n_lines: int, layout: Layout) -> np.ndarray | None:

@@ -91,7 +91,8 @@ class _Survey:
         """The column's profile, brought up to date with the cells that were only counted."""
         if position not in self.profiles:
             sample_size = min(2**16, max(2**10, _SAMPLED_CELLS // self.source.width))
-            max_numbers = MAX_CATEGORIES if self.declared[position] == "categorical" else FEW_NUMBERS
+            is_category = self.declared[position] == "categorical" or self.source.is_category(position)
+            max_numbers = MAX_CATEGORIES if is_category else FEW_NUMBERS
             self.profiles[position] = Profile(self.source.spelling, sample_size, max_numbers)
         if self._zeros[position] or self._ones[position]:
             self.profiles[position].add_zeros_and_ones(self._zeros[position], self._ones[position])

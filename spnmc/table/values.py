@@ -6,6 +6,7 @@ import math
 import numbers
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -80,6 +81,12 @@ def tidy(text: str) -> str:
 def loosely(text: str) -> str:
     """Without the differences that slip in when typing: letter case and width, spacing, a full stop."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".") or text
+
+
+def unique_keys(key_of: dict[int, str]) -> dict[str, int]:
+    """The inverse mapping, without the keys that are shared."""
+    counts = Counter(key_of.values())
+    return {key: place for place, key in key_of.items() if counts[key] == 1}
 
 
 def parse_number(text: str, decimal: str | None) -> float | None:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import csv
 import gzip
-import io
 import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -31,7 +31,8 @@ def write_table(path: str | os.PathLike[str] | BinaryIO, parts: Any) -> None:
 
     The suffix picks the format, and an open binary stream gets CSV. A file appears only once it is whole.
     """
-    if isinstance(parts, Table | Chunk | dict | np.ndarray) or library_of(parts):
+    is_nested_list = isinstance(parts, list) and all(isinstance(row, list | tuple) for row in parts)
+    if is_nested_list or isinstance(parts, Table | Chunk | dict | np.ndarray) or library_of(parts):
         parts = [parts]
     parts = (part.table if isinstance(part, Chunk) else part for part in parts)
     if not isinstance(path, str | os.PathLike):
@@ -91,9 +92,11 @@ def _write_text(file: Any, parts: Iterable[Any], name: str) -> None:
 
 
 def _lines(rows: Iterable[Any], separator: str) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
-    return text.getvalue().encode(errors="backslashreplace")
+    lines: list[str] = []
+    # csv quotes only the line ends that it writes itself, so it is given both kinds.
+    writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=separator, lineterminator="\r\n")
+    writer.writerows(row if any(row) else ["NA"] * len(row) for row in rows)  # an empty row would be skipped
+    return "".join(f"{line[:-2]}\n" for line in lines).encode(errors="backslashreplace")
 
 
 def _digit_lines(columns: list[np.ndarray], separator: str) -> bytes:
@@ -108,7 +111,8 @@ def _spelled(column: np.ndarray) -> list[str]:
     if column.dtype == np.float32:
         distinct = list(np.array(distinct, np.float32))  # these print without the noise of widening
     texts = ["" if not isinstance(x, str) and _SPELLING.is_missing(x) else str(x) for x in distinct]
-    return objects(texts if is_numeric(column) else list(map(escape_formula, texts)))[places].tolist()
+    tidied = [x.removesuffix(".0") for x in texts] if is_numeric(column) else list(map(escape_formula, texts))
+    return objects(tidied)[places].tolist()
 
 
 def _write_parquet(file: BinaryIO, parts: Iterable[Any]) -> None:

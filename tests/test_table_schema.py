@@ -1,0 +1,197 @@
+"""Column kinds, their encoding, and the schema."""
+
+import datetime
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+
+from spnmc.errors import SpnmcError
+from spnmc.table import Schema, read_cells, read_training, source
+
+
+@pytest.fixture
+def frame():
+    random, n = np.random.default_rng(0), 60
+    return pd.DataFrame(
+        {
+            "id": random.permutation(1000)[:n],
+            "height": random.normal(170, 10, n),
+            "smokes": random.random(n) < 0.5,
+            "sex": random.choice(["f", "m"], n),
+            "flag": random.integers(0, 2, n),
+            "grade": random.integers(3, 9, n),
+            "income": random.integers(0, 10**5, n),
+            "note": [f"visit number {i}" for i in range(n)],
+            "day": datetime.date(2020, 1, 1),
+            "ward": pd.Categorical(np.arange(n) % 25),
+        }
+    )
+
+
+def test_kinds_are_inferred_and_described(frame):
+    schema, cells = read_training(frame)
+    assert schema.names == ["smokes", "flag", "sex", "grade", "ward", "height", "income"]
+    assert (cells.n_binary, cells.levels.tolist()) == (2, [3, 7, 26])
+    assert schema.describe()[0] == "columns: 2 binary, 3 categorical, 2 real, 3 left out"
+    assert [notice.split("'")[1] for notice in schema.notices] == ["id", "note", "day"]
+    assert [schema.index(column) for column in ("height", "Height", 1, "1", -1)] == [5, 5, 5, 5, 4]
+    for column in ("note", "weight", 10):
+        with pytest.raises(SpnmcError, match=str(column)):
+            schema.index(column)
+
+
+def test_kinds_are_overridden(frame):
+    schema, _ = read_training(frame, {"sex": "binary", "5": "real", 1: "ignore", "note": "categorical"})
+    kinds = {column.name: column.kind for column in schema.columns}
+    assert [kinds[x] for x in ("sex", "grade", "height", "note")] == [
+        "binary",
+        "real",
+        "ignore",
+        "categorical",
+    ]
+    assert read_training([[0, 1], [2, 0], [1, 1]], "categorical")[1].levels.tolist() == [4, 3]
+    assert read_training([[1], [2], [2]], "binary")[0].columns[0].labels == (1, 2)
+    for kinds in ({"grade": "binary"}, {"sex": "real"}, {"age": "real"}, "integer", "ignore"):
+        with pytest.raises(SpnmcError):
+            read_training(frame, kinds)
+
+
+def test_json_keeps_the_labels_types(frame):
+    schema, _ = read_training(frame.assign(dose=[0.5, 2] * 30), {"dose": "categorical"})
+    loaded = Schema.from_json(schema.to_json())
+    assert repr(loaded) == repr(schema)
+
+
+@pytest.mark.parametrize(
+    "change", [{"kind": "x"}, {"scale": 0}, {"labels": [0]}, {"labels": [[0], [1]]}, {"name": 1}, {"x": 1}]
+)
+def test_damaged_json_is_refused(change):
+    record = json.loads(Schema.binary(2).to_json())
+    record["columns"][0].update(change)
+    with pytest.raises(SpnmcError, match="damaged"):
+        Schema.from_json(json.dumps(record))
+
+
+def test_given_values_may_be_text(frame):
+    schema, cells = read_training(frame)
+    given = {name: str(frame[name][0]) for name in schema.names}
+    np.testing.assert_array_equal(schema.encode_given(given), cells.to_matrix()[0])
+    assert np.isnan(schema.encode_given({"sex": "M"})).sum() == schema.n_columns - 1
+    for given in ({"sex": "x"}, {"flag": 2}, {"height": "tall"}, {"height": np.inf}):
+        with pytest.raises(SpnmcError, match=next(iter(given))):
+            schema.encode_given(given)
+
+
+def test_scoring_matches_names_and_keeps_kinds(frame):
+    schema, cells = read_training(frame)
+    shuffled = frame.iloc[:, ::-1].drop(columns="note").assign(extra=1)
+    np.testing.assert_array_equal(read_cells(shuffled, schema).to_matrix(), cells.to_matrix())
+    np.testing.assert_array_equal(read_cells(frame.to_numpy()[3], schema).to_matrix(), cells.to_matrix()[3:4])
+    assert (read_cells(frame.assign(sex="x"), schema).codes[:, 0] == 2).all()
+    without = frame.drop(columns="sex")
+    for rows in (without, without.to_numpy()):
+        assert (read_cells(rows, schema, may_lack=["sex"]).codes[:, 0] == -1).all()
+    assert read_cells(frame[:0], schema).n_rows == 0
+    for rows, message in (
+        (without, "lacks.*'sex'"),
+        (np.ones((2, 3)), "3 columns"),
+        (frame.assign(flag=2), "flag"),
+    ):
+        with pytest.raises(SpnmcError, match=message):
+            read_cells(rows, schema)
+
+
+def test_numbered_columns_are_matched_by_number():
+    frame = pd.DataFrame(np.eye(3))
+    schema, _ = read_training(frame)
+    np.testing.assert_array_equal(read_cells(frame[[2, 0, 1]], schema).to_matrix(), np.eye(3))
+
+
+def real_columns(seed):
+    random = np.random.default_rng(seed)
+    smooth = random.normal(3, 2, 500)
+    return {
+        "smooth": smooth,
+        "rounded": smooth.round(1),
+        "mostly zero": smooth * (random.random(500) < 0.1),
+        "constant": np.full(500, 2.5),
+        "outlier": np.append(smooth[1:], 1e200),
+        "far from zero": 1e6 + smooth,
+    }
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("unit", [1e-30, 2.54, 1e12])
+def test_a_change_of_unit_changes_only_the_jacobian(seed, unit):
+    matrix = np.column_stack(list(real_columns(seed).values()))
+    (schema, cells), (scaled_schema, scaled) = (
+        read_training(matrix, "real"),
+        read_training(matrix * unit, "real"),
+    )
+    np.testing.assert_allclose(scaled.reals, cells.reals, rtol=2e-7, atol=1e-9)
+    np.testing.assert_allclose(scaled.resolution, cells.resolution, rtol=1e-6)
+    np.testing.assert_allclose(scaled_schema.log_jacobian, schema.log_jacobian - np.log(unit), atol=1e-8)
+
+
+def test_no_tied_value_can_have_a_runaway_density():
+    schema, cells = read_training(real_columns(0))
+    assert np.abs(cells.reals).max() == np.float32(1e15)
+    assert schema.columns[4].scale == pytest.approx(2, rel=0.2)
+    assert cells.resolution[1] * schema.columns[1].scale == pytest.approx(0.1)
+    for values, resolution in zip(cells.reals.T, cells.resolution, strict=True):
+        commonest_share = np.unique(values, return_counts=True)[1].max() / len(values)
+        assert commonest_share * 1.4 / resolution < 7.01
+
+
+def test_a_column_that_is_zero_for_many_blocks_is_still_real(monkeypatch):
+    matrix = np.zeros((2000, 2))
+    matrix[1500:, 0], matrix[::2, 1] = np.random.default_rng(0).gamma(2, size=500), 1
+    schema, cells = read_training(matrix)
+    monkeypatch.setattr(source, "BLOCK_CELLS", 0)
+    blocked_schema, blocked = read_training(matrix)
+    assert blocked_schema == schema
+    assert schema.names == [1, 0]
+    np.testing.assert_array_equal(blocked.to_matrix(), cells.to_matrix())
+
+
+def test_every_way_to_mark_a_hole():
+    expected = [[0, np.nan], [1, 1]]
+    masked = np.ma.masked_equal([[0, 9], [1, 1]], 9)
+    for data in ([[0, None], [1, 1]], expected, masked, np.array(expected).astype(str)):
+        np.testing.assert_array_equal(read_training(data)[1].to_matrix(), expected)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ([[0, 1], [1]], "row 1: 1 cells"),
+        (np.zeros((0, 3)), "no rows"),
+        (np.zeros((3, 0)), "no columns"),
+        (np.zeros((2, 2, 2)), "shape"),
+        (None, "expected a table"),
+        ([[0, 1], [1, 2], [1, 0]], "row 1, column 1"),
+        ([[0.5], [1.5], [-np.inf]], "row 2, column 0.*finite"),
+        (np.broadcast_to(0, (2**31, 1)), "rows; the limit"),
+        (np.broadcast_to(0, (2**30, 1000)), "cells; the limit"),
+        (scipy.sparse.csr_array((2, 100_001)), "columns; the limit"),
+        ("absent.csv", "no such file"),
+    ],
+)
+def test_bad_tables_are_refused(data, message):
+    with pytest.raises(SpnmcError, match=message):
+        read_training(data)
+
+
+def test_the_limit_on_categories():
+    assert read_training(np.arange(10_000), "categorical")[1].codes.max() == 9_999
+    with pytest.raises(SpnmcError, match="limit of 10,000"):
+        read_training(np.arange(10_001), "categorical")
+
+
+def test_a_pickled_array_is_not_loaded(tmp_path):
+    np.save(tmp_path / "a.npy", np.array([[{}, 1]], object))
+    with pytest.raises(SpnmcError, match="pickle"):
+        read_training(tmp_path / "a.npy")
