@@ -61,6 +61,16 @@ def test_pandas_keeps_all_but_the_holes(frame):
     pd.testing.assert_frame_equal(decoded.fillna({"town": ""}), expected.fillna({"town": ""}), atol=1e-4)
 
 
+def test_pandas_intervals_and_sparse_columns_are_filled():
+    def table(hole):
+        return pd.DataFrame(
+            {"band": pd.cut([0.5, 1.5, hole], [0, 1, 2]), "s": pd.arrays.SparseArray([0, 1, hole - 0.5])}
+        )
+
+    schema, _ = read_training(table(np.nan))
+    pd.testing.assert_frame_equal(assemble(filled_chunks(table(np.nan), schema)), table(1.5))
+
+
 @pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas])
 def test_polars_and_arrow_keep_their_types(frame, convert):
     table = convert(frame.reset_index(drop=True))

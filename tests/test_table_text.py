@@ -117,6 +117,13 @@ def test_options_overrule_what_is_detected(saved):
     np.testing.assert_allclose(schema.decode(cells.to_matrix())["é"], [1.234, np.nan])
 
 
+def test_a_query_keeps_the_header_and_missing_marks_of_training(saved):
+    path = saved("0,1\n1.5,1\n-999,0\n2.5,1\n")
+    schema, cells = read_training(path, header=True, options=ReadOptions(missing=["-999"]))
+    assert np.isnan(cells.reals[1, 0])
+    np.testing.assert_array_equal(read_cells(path, Schema.from_json(schema.to_json())).reals, cells.reals)
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

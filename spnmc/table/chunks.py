@@ -56,7 +56,10 @@ def read_chunks(
 ) -> Iterator[Chunk]:
     """At least one chunk. The columns in `may_lack` are read as missing if the table has none such."""
     expected = Expected(len(schema.columns), partial(_is_header, schema))
-    source = open_source(rows, with_header(options, header), expected)
+    options = with_header(options, header)
+    if options.missing is None:
+        options = replace(options, missing=schema.missing)
+    source = open_source(rows, options, expected)
     places = _match_columns(source, schema, {schema.index(column) for column in may_lack})
     return encode_blocks(source, schema, places)
 
@@ -73,7 +76,9 @@ def with_header(options: ReadOptions | None, header: bool | None) -> ReadOptions
 
 def _is_header(schema: Schema, cells: list[str]) -> bool | None:
     """Whether a file's first row holds the schema's names or its labels, if either."""
-    if schema.named and not set(cells) <= {"0", "1", ""}:
+    fitted_from_text = not any(column.dtype for column in schema.columns)
+    is_same_header = fitted_from_text and cells == [column.name for column in schema.columns]
+    if is_same_header or (schema.named and not set(cells) <= {"0", "1", ""}):
         found = {schema.finder.find(cell) for cell in cells} - {None}
         if 2 * len(found) > min(len(cells), schema.n_columns):
             return True

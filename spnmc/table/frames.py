@@ -50,25 +50,41 @@ def pandas_names(frame: Any) -> list[Name] | None:
 def pandas_values(series: Any) -> Values:
     if series.dtype.kind in "biuf" and is_numeric(values := series.to_numpy()):
         return values
+    if series.dtype == "category":
+        series = series.cat.rename_categories(_category_labels(series))
     return column_values(np.where(series.isna(), np.array(None), series.to_numpy(object)))
+
+
+def _category_labels(series: Any) -> list[Any]:
+    """Categories such as intervals and dates go by their text."""
+    return [x if isinstance(x, str | int | float) else str(x) for x in series.cat.categories.tolist()]
 
 
 def _fill_pandas(part: Any, fills: dict[int, Fill]) -> Any:
     filled = part.copy()
-    for position, (rows, values) in fills.items():
-        if not len(rows):
-            continue
-        series = part.iloc[:, position].copy()
-        if series.dtype == "category":
-            new = [label for label in dict.fromkeys(values.tolist()) if label not in series.cat.categories]
-            series = series.cat.add_categories(new)
-        elif str(series.dtype).startswith("str"):
-            values = values.astype(str)
-        elif series.dtype.kind in "biuf" and not is_numeric(values):
-            series = series.astype(object)
-        series.iloc[rows] = cast(values, str(series.dtype))
-        filled.isetitem(position, series)
+    for position, fill in fills.items():
+        if len(fill.rows):
+            filled.isetitem(position, _fill_series(part.iloc[:, position], fill))
     return filled
+
+
+def _fill_series(series: Any, fill: Fill) -> Any:
+    (rows, values), dtype = fill, str(series.dtype)
+    if dtype.startswith("Sparse"):
+        return _fill_series(series.sparse.to_dense(), fill).astype(series.dtype)
+    if dtype == "category":
+        category_of = dict(zip(_category_labels(series), series.cat.categories, strict=True))
+        series = series.cat.add_categories(
+            [x for x in dict.fromkeys(values.tolist()) if x not in category_of]
+        )
+        values = objects([category_of.get(label, label) for label in values.tolist()])
+    elif dtype.startswith("str"):
+        values = values.astype(str)
+    elif series.dtype.kind in "biuf" and not is_numeric(values):
+        series = series.astype(object)
+    series = series.copy()
+    series.iloc[rows] = cast(values, dtype)
+    return series
 
 
 def build_pandas(names: list[Name], columns: list[np.ndarray], dtypes: list[str]) -> Any:
@@ -196,5 +212,5 @@ def arrow_array(values: np.ndarray) -> Any:
 
     try:
         return pa.array(values if is_numeric(values) else values.tolist(), from_pandas=True)
-    except (pa.ArrowInvalid, pa.ArrowTypeError):
+    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
         return pa.array([None if value is None else str(value) for value in values])

@@ -58,7 +58,14 @@ class Inference:
         if set(kinds) <= {"ignore"}:
             raise self.source.error("; ".join(["no column is left to model", *self.notices[-1:]]))
         columns = [self._column(j, kind, declared[j] is not None) for j, kind in enumerate(kinds)]
-        return Schema(tuple(columns), bool(self.source.names), self.source.container, tuple(self.notices))
+        source = self.source
+        return Schema(
+            tuple(columns),
+            bool(source.names),
+            source.container,
+            tuple(self.notices),
+            source.spelling.declared,
+        )
 
     def _leave_out(self, position: int, reason: str, kind: str | None = "categorical") -> str:
         name = self.names[position]
@@ -201,7 +208,7 @@ class Inference:
     def _marks_that_are_labels(self, position: int, profile: Profile) -> Counter[str]:
         """Among words, NA or ? is a label if a frame holds it as text, or if it is one code of many."""
         marks: Counter[str] = Counter()
-        if profile.n_words and not profile.spelling.is_declared:
+        if profile.n_words and profile.spelling.declared is None:
             if not self.is_text:
                 marks.update({x: n for x, n in profile.missing_marks.items() if x not in ("", "nan")})
             elif all(re.fullmatch("[A-Z]{2}", str(x)) for x in profile.counts or ()):

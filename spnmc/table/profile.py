@@ -92,7 +92,8 @@ class Profile:
         if self.counts_up:
             follows = not self.n_numbers or numbers[0] == self._last + 1
             self.counts_up = bool(follows and (numbers[1:] == numbers[:-1] + 1).all())
-        self.lowest, self.highest = min(self.lowest, numbers.min()), max(self.highest, numbers.max())
+        self.lowest = min(self.lowest, float(numbers.min()))
+        self.highest = max(self.highest, float(numbers.max()))
         self._last = numbers[-1]
         self._sample = np.concatenate([self._sample, numbers[-self.n_numbers % self._stride :: self._stride]])
         self.n_numbers += len(numbers)
@@ -110,7 +111,7 @@ class Profile:
         centre = float(np.median(sample))
         deviations = np.abs(sample - centre)
         deviations = deviations[deviations > 1e-14 * abs(centre)]  # of a mostly-zero column, the rest count
-        span = min(float(self.highest) - float(self.lowest), 1e300)
+        span = min(self.highest - self.lowest, 1e300)
         if len(deviations):
             scale = _MAD_TO_DEVIATION * float(np.median(deviations))
         else:

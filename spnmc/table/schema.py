@@ -63,6 +63,7 @@ class Schema:
     named: bool = False  # otherwise each column's name is its position
     container: str = "array"  # the kind of table that was fitted
     notices: tuple[str, ...] = ()
+    missing: tuple[str, ...] | None = None  # marks of a missing cell given in training; queries keep them
 
     @classmethod
     def binary(cls, n_columns: int) -> Schema:
@@ -155,16 +156,17 @@ class Schema:
             {f.name: getattr(column, f.name) for f in fields(Column) if getattr(column, f.name) != f.default}
             for column in self.columns
         ]
-        return json.dumps(
-            {"columns": columns, "named": self.named, "container": self.container, "notices": self.notices}
-        )
+        return json.dumps({f.name: getattr(self, f.name) for f in fields(self)} | {"columns": columns})
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Schema:
         try:
             record = json.loads(text)
             columns = tuple(Column(**{**c, "labels": tuple(c.get("labels", ()))}) for c in record["columns"])
-            schema = cls(columns, record["named"], record["container"], tuple(map(str, record["notices"])))
+            missing = None if record.get("missing") is None else tuple(map(str, record["missing"]))
+            schema = cls(
+                columns, record["named"], record["container"], tuple(map(str, record["notices"])), missing
+            )
             is_valid = all(map(_is_valid, columns)) and schema.container in CONTAINERS and schema.n_columns
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
             is_valid = False

@@ -51,6 +51,10 @@ def open_text(path: Path, options: ReadOptions, expected: Expected | None) -> So
     source = Source("file", names, [""] * layout.width, blocks, path=str(path), spelling=layout.spelling)
     if layout.title_lines:
         source.notices.append(f"skipped {layout.title_lines} line(s) above the table: {head[0][:40]!r}")
+    if names and options.header is None and not any(map(layout.spelling.is_word, names)):
+        source.notices.append(
+            "the first row is read as names; if it is data, give --no-header (header=False)"
+        )
     return source
 
 

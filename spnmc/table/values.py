@@ -49,13 +49,16 @@ class Spelling:
     """How a table spells its numbers and its missing cells."""
 
     def __init__(self, decimal: str | None = ".", missing: Sequence[str] | None = None) -> None:
-        self.decimal, self.is_declared = decimal, missing is not None
+        self.decimal = decimal
+        self.declared = None if missing is None else tuple(missing)
         self.missing = {"", *(word.strip().casefold() for word in (MISSING if missing is None else missing))}
 
     def is_missing(self, value: Any) -> bool:
         if isinstance(value, str):
             return value.strip().casefold() in self.missing
-        return value is None or (isinstance(value, float | np.floating) and math.isnan(value))
+        if isinstance(value, float | np.floating):
+            return math.isnan(value)
+        return value is None or type(value).__name__ in ("NAType", "NaTType")  # pandas' own
 
     def meaning(self, value: Any) -> float | str | None:
         """The number that `value` stands for, or else its tidied text; None for any other object."""
