@@ -56,6 +56,12 @@ class Cells:
         codes = np.where(self.codes < 0, np.nan, self.codes).astype(np.float32)
         return np.hstack([binary, codes, self.reals])
 
+    def binary_counts(self) -> tuple[np.ndarray, np.ndarray]:
+        """The ones and the zeros of each binary column. Meant for a slice of the rows."""
+        ones = unpack_bits(self.ones, self.n_binary).sum(axis=0)
+        missing = unpack_bits(self.holes, self.n_binary).sum(axis=0) if self.holes.shape[1] else 0
+        return ones, self.n_rows - missing - ones
+
     def take(self, rows: slice | np.ndarray) -> Cells:
         arrays = {name: np.ascontiguousarray(getattr(self, name)[rows]) for name in _ROW_ARRAYS}
         return replace(self, **arrays)  # type: ignore[arg-type]

@@ -1,0 +1,1 @@
+"""Frozen SPNs, their queries and their exports. Nothing here knows of MCMC."""

@@ -1,0 +1,71 @@
+"""The shared weights `beta`, and what the updates of `alpha` and `gamma` need (Teh et al., 2006)."""
+
+import math
+
+from spnmc.kernels.jit import kernel, routine
+from spnmc.kernels.layout import ROOT, Network, Tally
+from spnmc.kernels.nodes import mark_stale
+from spnmc.kernels.rng import gamma_variate, log_beta_variate, log_gamma_variate, uniform
+from spnmc.kernels.urns import sort_urn
+
+
+@routine
+def _tally_urn(net: Network, tally: Tally, urn: int, with_weight: bool) -> None:
+    """Row i of an edge opens a table with probability alpha * beta / (alpha * beta + i)."""
+    sort_urn(net, urn)
+    scope, rows = net.urn_scope[urn], 0
+    for edge in range(net.urn_start[urn], net.urn_start[urn] + net.urn_size[urn]):
+        product, tables = net.edge_product[edge], 1
+        strength = net.scope_alpha[scope] * net.product_beta[product]
+        for earlier in range(1, 1 if net.is_tree else net.edge_count[edge]):
+            tables += uniform(net) * (strength + earlier) < strength
+        tally.product_tables[product] += tables
+        tally.scope_tables[scope] += tables
+        rows += net.edge_count[edge]
+    if with_weight and rows:
+        tally.scope_log_weight[scope] += log_beta_variate(net, net.scope_alpha[scope], float(rows))
+
+
+@kernel
+def count_tables(net: Network, tally: Tally, with_weights: bool) -> None:
+    """Draw the table counts, and if asked each urn's w ~ Beta(alpha, rows).
+
+    Given those, alpha's likelihood is alpha**tables * prod(w)**alpha.
+    """
+    for product in range(net.n_products):
+        tally.product_tables[product] = 0.0
+    for scope in range(net.n_scopes):
+        tally.scope_tables[scope] = tally.scope_products[scope] = tally.scope_log_weight[scope] = 0.0
+    _tally_urn(net, tally, ROOT, with_weights)
+    for scope in range(net.n_scopes):
+        members = net.scope_urn[scope]
+        for member in range(net.urn_start[members], net.urn_start[members] + net.urn_size[members]):
+            product = net.edge_product[member]
+            if net.product_count[product]:
+                tally.scope_products[scope] += 1
+                partition = net.product_partition[product]
+                for child in range(
+                    net.partition_child_start[partition + 1] - net.partition_child_start[partition]
+                ):
+                    _tally_urn(net, tally, net.product_urn[product] + child, with_weights)
+
+
+@kernel
+def resample_beta(net: Network, tally: Tally) -> None:
+    """(beta_1, ..., beta_K, unused) ~ Dirichlet(tables_1, ..., tables_K, gamma), in every scope."""
+    for scope in range(net.n_scopes):
+        members = net.scope_urn[scope]
+        first, last = net.urn_start[members], net.urn_start[members] + net.urn_size[members]
+        for member in range(first, last):
+            mark_stale(net, net.edge_product[member])
+        if net.is_tree or not tally.scope_products[scope]:
+            continue
+        mass = unused = math.exp(log_gamma_variate(net, net.scope_gamma[scope]))
+        for member in range(first, last):
+            product = net.edge_product[member]
+            if net.product_count[product]:
+                net.product_beta[product] = gamma_variate(net, tally.product_tables[product])
+                mass += net.product_beta[product]
+        for member in range(first, last):
+            net.product_beta[net.edge_product[member]] /= mass
+        net.scope_unused[scope] = max(unused / mass, 1e-300)

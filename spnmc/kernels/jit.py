@@ -1,0 +1,141 @@
+"""The JIT decorators, their disk cache, and Numba's view of a `Struct`."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import caching, types
+from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
+from numba.core.registry import CPUDispatcher
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.extending import NativeValue, models, register_model, unbox
+
+from spnmc.kernels import layout
+from spnmc.kernels.struct import Struct
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INNER = _OPTIONS | {"nopython": True, "no_cpython_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile an entry point: called from Python, without the GIL, and cached on disk."""
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher._cache = _SourceKeyedCache(function)
+    return dispatcher
+
+
+def routine(function: Function) -> Function:
+    """Compile a function that only kernels call."""
+    return _Routine(function, targetoptions=_INNER)  # type: ignore[return-value]
+
+
+def inline(function: Function) -> Function:
+    """Compile a small function that becomes part of each caller."""
+    return _Routine(function, targetoptions=_INNER | {"forceinline": True})  # type: ignore[return-value]
+
+
+class _Routine(CPUDispatcher):
+    """Takes every integer as int64, so that it is compiled once and not for each width and literal."""
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        wide = [types.int64 if isinstance(arg, types.Integer) else types.unliteral(arg) for arg in args]
+        return super().get_call_template(tuple(wide), kws)
+
+
+@cache
+def _source_digest() -> str:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+@cache
+def _announce_compiling() -> None:
+    logging.getLogger("spnmc").warning("spnmc: compiling kernels; later runs will not need to")
+
+
+class _SourceKeyedCache(caching.FunctionCache):
+    """Numba's cache watches one file, and would run old code after a helper's file changed."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = caching.IndexDataCacheFile(
+            self._cache_path, self._impl.filename_base, _source_digest()
+        )
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba would first import its whole runtime, which these kernels never call.
+        compiled = self._load_overload(sig, target_context)
+        if compiled is None:
+            _announce_compiling()
+        return compiled
+
+
+class StructType(types.Type):
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+
+    @property
+    def fields(self) -> dict[str, tuple[int, Any]]:
+        return getattr(layout, self.name).FIELDS
+
+    def field_type(self, name: str) -> types.Type:
+        kind = self.fields[name][1]
+        scalar = numba.from_dtype(np.dtype(kind))
+        return scalar if kind in (int, float) else types.CPointer(scalar)
+
+
+for _struct in Struct.__subclasses__():
+    _struct._numba_type_ = StructType(_struct.__name__)  # type: ignore[attr-defined]
+
+
+@register_model(StructType)
+class _StructModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, struct: StructType) -> None:
+        super().__init__(manager, struct, ir.IntType(64).as_pointer())
+
+
+@unbox(StructType)
+def _unbox(struct: StructType, obj: Any, c: Any) -> NativeValue:
+    boxed = c.pyapi.object_getattr_string(obj, "_address")
+    address = c.pyapi.long_as_longlong(boxed)
+    c.pyapi.decref(boxed)
+    return NativeValue(c.builder.inttoptr(address, ir.IntType(64).as_pointer()))
+
+
+@infer_getattr
+class _Fields(AttributeTemplate):
+    key = StructType
+
+    def generic_resolve(self, struct: StructType, name: str) -> types.Type | None:
+        return struct.field_type(name) if name in struct.fields else None
+
+
+def _slot(context: Any, builder: Any, struct: StructType, pointer: Any, name: str) -> Any:
+    slot = builder.gep(pointer, [ir.IntType(64)(struct.fields[name][0])])
+    return builder.bitcast(slot, context.get_value_type(struct.field_type(name)).as_pointer())
+
+
+@lower_getattr_generic(StructType)
+def _get_field(context: Any, builder: Any, struct: StructType, pointer: Any, name: str) -> Any:
+    value = builder.load(_slot(context, builder, struct, pointer, name))
+    if isinstance(struct.field_type(name), types.CPointer):
+        # Only Python moves an array, so LLVM may keep its address in a register.
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return value
+
+
+@lower_setattr_generic(StructType)
+def _set_field(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
+    struct, given = signature.args
+    value = context.cast(builder, args[1], given, struct.field_type(name))
+    builder.store(value, _slot(context, builder, struct, args[0], name))

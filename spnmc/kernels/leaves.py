@@ -1,0 +1,144 @@
+"""A product's leaves: counting a row in and out, and what they then predict."""
+
+import math
+
+import numpy as np
+
+from spnmc.kernels.jit import inline, routine
+from spnmc.kernels.layout import CHUNK, SMALLEST_SHARE, Network, Rows
+from spnmc.kernels.maths import log2
+from spnmc.kernels.nodes import mark_stale
+from spnmc.kernels.rows import cell_flags, real_place
+from spnmc.kernels.simd import (
+    Vec,
+    fill_chunk,
+    first_half,
+    fma,
+    load_chunk,
+    select,
+    shifted,
+    store,
+    swap_halves,
+    to_float32,
+    total,
+)
+from spnmc.kernels.student import cell_log_likelihood, student_of
+
+
+@inline
+def count_row(net: Network, rows: Rows, slot: int, product: int, sign: int) -> None:
+    """Add the row to a product (sign 1) or take it out (sign -1)."""
+    partition, leaf = net.product_partition[product], net.product_leaf[product] * CHUNK
+    net.product_count[product] += sign
+    for chunk in range(net.partition_chunk_start[partition], net.partition_chunk_start[partition + 1]):
+        store(net.leaf_count, leaf, load_chunk(net.leaf_count, leaf) + cell_flags(rows, slot, chunk) * sign)
+        leaf += CHUNK
+    if net.n_moments:
+        _count_reals(net, rows, slot, product, np.float64(sign))
+    mark_stale(net, product)
+
+
+@routine
+def _count_reals(net: Network, rows: Rows, slot: int, product: int, sign: float) -> None:
+    partition, moment = (
+        net.product_partition[product],
+        shifted(net.leaf_moment, 3 * net.product_moment[product]),
+    )
+    for entry in range(net.partition_real_start[partition], net.partition_column_start[partition + 1]):
+        x = np.float64(rows.real_value[real_place(net, slot, net.partition_column[entry])])
+        if x == x:
+            moment[0] += sign
+            # An emptied leaf starts again from exact zeros, whatever rounding left.
+            moment[1] = moment[1] + sign * x if moment[0] else 0.0
+            moment[2] = moment[2] + sign * x * x if moment[0] else 0.0
+        moment = shifted(moment, 3)
+
+
+@inline
+def chunk_log_odds(net: Network, leaf: int, chunk: int) -> Vec:
+    """log2 of (count + a) / (rows + a + b) over the prior's a / (a + b)."""
+    prior = load_chunk(net.chunk_prior, chunk * CHUNK)
+    weight = to_float32(load_chunk(net.leaf_count, leaf)) + prior
+    odds = weight * (prior + swap_halves(prior)) / ((weight + swap_halves(weight)) * prior)
+    return log2(odds) * load_chunk(net.chunk_scored, chunk * CHUNK)
+
+
+@inline
+def add_live_leaves(net: Network, rows: Rows, slot: int, product: int, terms: Vec) -> Vec:
+    """Add terms whose total is log2 of the discrete leaves' value for the row, from their counts."""
+    partition, leaf = net.product_partition[product], net.product_leaf[product] * CHUNK
+    for chunk in range(net.partition_chunk_start[partition], net.partition_chunk_start[partition + 1]):
+        terms = fma(chunk_log_odds(net, leaf, chunk), to_float32(cell_flags(rows, slot, chunk)), terms)
+        leaf += CHUNK
+    return terms
+
+
+@inline
+def add_frozen_leaves(net: Network, rows: Rows, slot: int, product: int, terms: Vec) -> Vec:
+    """The same from the cached weights, less the product's bias."""
+    partition, leaf = net.product_partition[product], net.product_leaf[product] * CHUNK
+    for chunk in range(net.partition_chunk_start[partition], net.partition_chunk_start[partition + 1]):
+        flags = cell_flags(rows, slot, chunk)
+        cells = select(first_half(), flags, 1 - flags - swap_halves(flags))
+        terms = fma(load_chunk(net.leaf_weight, leaf), to_float32(cells), terms)
+        leaf += CHUNK
+    return terms
+
+
+@routine
+def real_leaves(net: Network, rows: Rows, slot: int, product: int, frozen: bool) -> float:
+    """log2 of the real leaves' value for the row, from their cached Student t or from their moments."""
+    partition, leaf, value = net.product_partition[product], net.product_moment[product], 0.0
+    for entry in range(net.partition_real_start[partition], net.partition_column_start[partition + 1]):
+        column = net.partition_column[entry]
+        place = real_place(net, slot, column)
+        x = np.float64(rows.real_value[place])
+        if x == x:
+            value -= rows.real_base[place]
+            if frozen:
+                student = shifted(net.leaf_student, 4 * leaf)
+                value += student[3] - student[2] * math.log2(1.0 + student[1] * (x - student[0]) ** 2)
+            else:
+                moment = shifted(net.leaf_moment, 3 * leaf)
+                value += cell_log_likelihood(net, column - net.n_discrete, moment[0], moment[1], moment[2], x)
+        leaf += 1
+    return value
+
+
+@routine
+def refresh_stale(net: Network) -> None:
+    """Bring the cached weights of every changed product up to its counts."""
+    for place in range(net.n_stale):
+        product = net.stale_product[place]
+        net.product_is_stale[product] = 0
+        partition, leaf = net.product_partition[product], net.product_leaf[product] * CHUNK
+        on_zeros = fill_chunk(np.float32(0.0))
+        for chunk in range(net.partition_chunk_start[partition], net.partition_chunk_start[partition + 1]):
+            odds = chunk_log_odds(net, leaf, chunk)
+            store(net.leaf_weight, leaf, select(first_half(), odds - swap_halves(odds), 0.0 - odds))
+            on_zeros += odds
+            leaf += CHUNK
+        count = net.product_count[product]
+        bias, totals = np.float64(total(select(first_half(), 0.0, on_zeros))), 1.0
+        for child in range(net.partition_child_start[partition], net.partition_child_start[partition + 1]):
+            if not 1e-20 < totals < 1e20:
+                bias, totals = bias - math.log2(totals), 1.0
+            totals *= count + net.scope_alpha[net.partition_child[child]]
+        net.product_bias[product] = bias - math.log2(np.float32(totals))
+        shared = (count > 0) & (net.is_tree == 0)
+        net.product_share[product] = max(net.product_beta[product], SMALLEST_SHARE) * shared
+        if net.n_moments:
+            _refresh_reals(net, product)
+    net.n_stale = 0
+
+
+@routine
+def _refresh_reals(net: Network, product: int) -> None:
+    partition, leaf = net.product_partition[product], net.product_moment[product]
+    for entry in range(net.partition_real_start[partition], net.partition_column_start[partition + 1]):
+        moment, student = shifted(net.leaf_moment, 3 * leaf), shifted(net.leaf_student, 4 * leaf)
+        real = net.partition_column[entry] - net.n_discrete
+        student[0], student[1], student[2], student[3] = student_of(
+            net, real, moment[0], moment[1], moment[2]
+        )
+        leaf += 1

@@ -1,0 +1,139 @@
+"""Reassign rows a batch at a time.
+
+The batch is taken out, all its paths are proposed from what is left, the old paths go back, and
+each row is then settled in turn. No proposal depends on its own row's path, so each is exact MH.
+"""
+
+import numpy as np
+
+from spnmc.kernels.jit import kernel, routine
+from spnmc.kernels.layout import (
+    DONE,
+    LANES,
+    NEEDS_PROPOSALS,
+    NEEDS_ROOM,
+    NONE,
+    Network,
+    Paths,
+    Rows,
+    Table,
+    Values,
+    Walk,
+)
+from spnmc.kernels.leaves import count_row
+from spnmc.kernels.nodes import has_room, mark_vacant
+from spnmc.kernels.paths import read_path
+from spnmc.kernels.propose import propose_block
+from spnmc.kernels.rng import random_bits
+from spnmc.kernels.rows import gather_all, gather_product, load_block
+from spnmc.kernels.settle import settle_row
+from spnmc.kernels.upward import freeze
+from spnmc.kernels.urns import add_edge, find_edge
+
+BETWEEN_BATCHES, HELD_OUT, SETTLING = 0, 1, 2
+
+
+@routine
+def _load_batch(net: Network, table: Table, rows: Rows, paths: Paths, walk: Walk) -> None:
+    one_path = net.is_open and walk.is_blind  # its cost must not follow the size of the network
+    rows.n_rows = min(walk.batch_size, walk.span - walk.cursor)
+    for slot in range(rows.n_rows):
+        rows.row[slot] = walk.first + (walk.offset + (walk.cursor + slot) * walk.stride) % walk.span
+    for block in range((rows.n_rows + LANES - 1) // LANES):
+        load_block(net, table, rows, block)
+        if not one_path:
+            gather_all(net, rows, block)
+    for slot in range(rows.n_rows):
+        read_path(net, paths, rows.row[slot], walk, 2 * slot)
+        for step in range(walk.path_length[2 * slot] if one_path else 0):
+            gather_product(net, rows, slot, walk.step_product[2 * slot * net.max_steps + step])
+
+
+@routine
+def _take_out(net: Network, rows: Rows, walk: Walk) -> None:
+    for depth in range(net.max_steps):
+        for slot in range(rows.n_rows):
+            if depth < walk.path_length[2 * slot]:
+                step = 2 * slot * net.max_steps + depth
+                urn, product = walk.step_urn[step], walk.step_product[step]
+                walk.step_edge[step] = place = find_edge(net, urn, product)
+                net.edge_count[net.urn_start[urn] + place] -= 1
+                count_row(net, rows, slot, product, -1)
+                if net.product_count[product] == 0:
+                    mark_vacant(net, product)
+
+
+@routine
+def _put_back(net: Network, rows: Rows, walk: Walk) -> None:
+    for depth in range(net.max_steps):
+        for slot in range(rows.n_rows):
+            if depth < walk.path_length[2 * slot]:
+                step = 2 * slot * net.max_steps + depth
+                net.edge_count[net.urn_start[walk.step_urn[step]] + walk.step_edge[step]] += 1
+                count_row(net, rows, slot, walk.step_product[step], 1)
+
+
+@routine
+def _forget_vacancies(net: Network) -> None:
+    for scope in range(net.n_scopes):
+        product = net.scope_vacant[scope]
+        while product != NONE:
+            net.product_is_vacant[product] = 0
+            product = net.product_next_vacant[product]
+        net.scope_vacant[scope] = NONE
+
+
+@kernel
+def reassign_rows(net: Network, table: Table, rows: Rows, values: Values, paths: Paths, walk: Walk) -> int:
+    """Run batches until the cursor reaches `walk.stop`. After any other status, call it again."""
+    while walk.phase != BETWEEN_BATCHES or walk.cursor < walk.stop:
+        if walk.phase == BETWEEN_BATCHES:
+            _load_batch(net, table, rows, paths, walk)
+            walk.n_settled, walk.phase = 0, SETTLING if walk.is_blind else HELD_OUT
+            if not walk.is_blind:
+                _take_out(net, rows, walk)
+                for slot in range(rows.n_rows if net.is_open else 0):
+                    read_path(net, paths, rows.row[slot], walk, 2 * slot)  # now its blind steps are known
+                freeze(net)
+                walk.batch_seed = np.int64(random_bits(net))  # type: ignore[assignment]
+                if walk.is_threaded:
+                    return NEEDS_PROPOSALS
+                for block in range((rows.n_rows + LANES - 1) // LANES):
+                    propose_block(net, rows, values, walk, block)
+        if walk.phase == HELD_OUT:
+            _put_back(net, rows, walk)
+            walk.phase = SETTLING
+        while walk.n_settled < rows.n_rows:
+            if not has_room(net):
+                return NEEDS_ROOM
+            settle_row(net, rows, paths, walk, walk.n_settled)
+            walk.n_settled += 1
+        if not walk.is_blind:
+            _forget_vacancies(net)
+        walk.cursor += rows.n_rows
+        walk.phase = BETWEEN_BATCHES
+    return DONE
+
+
+@kernel
+def count_paths(net: Network, table: Table, rows: Rows, paths: Paths, walk: Walk, with_edges: bool) -> int:
+    """Add the stored paths of rows up to `walk.stop` to the products' counts, and to the urns' if asked."""
+    while walk.cursor < walk.stop:
+        _load_batch(net, table, rows, paths, walk)
+        for slot in range(rows.n_rows):
+            if with_edges and not has_room(net):
+                walk.cursor += slot
+                return NEEDS_ROOM
+            for step in range(
+                2 * slot * net.max_steps, 2 * slot * net.max_steps + walk.path_length[2 * slot]
+            ):
+                urn, product = walk.step_urn[step], walk.step_product[step]
+                count_row(net, rows, slot, product, 1)
+                if with_edges:
+                    place = find_edge(net, urn, product)
+                    if place == NONE:
+                        add_edge(net, urn, product, 1)
+                    else:
+                        net.edge_count[net.urn_start[urn] + place] += 1
+        walk.cursor += rows.n_rows
+    return DONE

@@ -1,0 +1,22 @@
+"""Score rows."""
+
+from spnmc.kernels.jit import kernel
+from spnmc.kernels.layout import LANES, Network, Rows, Scores, Table, Values
+from spnmc.kernels.rows import gather_all, load_block
+from spnmc.kernels.upward import upward
+
+
+@kernel
+def score_rows(
+    net: Network, table: Table, rows: Rows, values: Values, scores: Scores, first: int, last: int
+) -> None:
+    """Write the log-probabilities of rows first to last, under a prepared network."""
+    for start in range(first, last, LANES):
+        rows.n_rows = min(LANES, last - start)
+        for lane in range(rows.n_rows):
+            rows.row[lane] = start + lane
+        load_block(net, table, rows, 0)
+        gather_all(net, rows, 0)
+        upward(net, rows, 0, values)
+        for lane in range(rows.n_rows):
+            scores.log_prob[start + lane] = values.log_prob[lane]

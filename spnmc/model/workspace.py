@@ -1,0 +1,70 @@
+"""The scratch memory that kernels need beside a network."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from spnmc.cells import Cells
+from spnmc.kernels.layout import CHUNK, LANES, Network, Rows, Table, Values, Walk
+
+
+def table_of(cells: Cells) -> Table:
+    return Table(
+        n_words=2 * cells.ones.shape[1],
+        has_holes=cells.holes.shape[1] > 0,
+        ones=cells.ones.view(np.int32),
+        holes=cells.holes.view(np.int32),
+        codes=cells.codes,
+        reals=cells.reals,
+    )
+
+
+def fit_rows(rows: Rows, net: Network) -> Rows:
+    """Make `rows` large enough for its `n_blocks` in this network, keeping what it holds."""
+    n_slots, n_reals = rows.n_blocks * LANES, net.n_columns - net.n_discrete
+    rows.allocate(
+        row=n_slots,
+        feature_mask=2 * rows.n_blocks * (net.n_features + 1),
+        chunk_mask=rows.n_blocks * len(net.chunk_prior),
+        real_value=n_slots * n_reals,
+        real_base=n_slots * n_reals,
+        log_base=n_slots,
+        scratch=2 * LANES,
+    )
+    return rows
+
+
+def fit_values(values: Values, net: Network) -> Values:
+    """Make `values` large enough for this network."""
+    n_products, n_scopes, n_cells = len(net.product_count), len(net.scope_size), 2 * net.n_features + CHUNK
+    values.allocate(
+        keep=False,
+        product_value=n_products * LANES,
+        member_exponent=n_products * LANES,
+        urn_value=len(net.urn_size) * LANES,
+        scope_scale=n_scopes * LANES,
+        scope_mixture=n_scopes * LANES,
+        scope_pick=n_scopes * LANES,
+        scope_round=n_scopes,
+        active_cell=n_cells * LANES,
+        active_weight=n_cells,
+        log_prob=LANES,
+        threshold=LANES,
+    )
+    return values
+
+
+def fit_walk(walk: Walk, net: Network, rows: Rows) -> Walk:
+    """Give `walk` fresh room for a batch of `rows`."""
+    n_slots = rows.n_blocks * LANES
+    n_steps = (2 * n_slots + 1) * net.max_steps
+    walk.allocate(
+        path_length=2 * n_slots + 1,
+        **dict.fromkeys(("step_product", "step_urn", "step_edge", "step_is_blind"), n_steps),
+        **dict.fromkeys(("n_new_edges", "n_new_products"), n_slots),
+    )
+    walk.new_edge_step = np.tile(np.arange(net.max_steps, dtype=np.int32), n_slots)
+    walk.new_product_step = walk.new_edge_step.copy()
+    walk.slot_has_unborn = np.ones(n_slots, np.uint8)
+    walk.slot_log_ratio, walk.slot_log_prob = np.zeros(n_slots), np.zeros(n_slots)
+    return walk

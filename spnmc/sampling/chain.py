@@ -1,0 +1,130 @@
+"""One chain: its start, its sweeps and its draws, in steps short enough to stop between."""
+
+from __future__ import annotations
+
+import time
+from concurrent.futures import Executor
+
+import numpy as np
+
+from spnmc.cells import Cells
+from spnmc.kernels.layout import LANES, ROOT, Draw
+from spnmc.model.columns import Columns
+from spnmc.model.priors import given_concentration, given_leaf_prior
+from spnmc.record import COUNTERS, TRACES, ChainRecord, ChainState
+from spnmc.sampling.moves.columns import move_columns
+from spnmc.sampling.moves.leaf_priors import resample_leaf_priors
+from spnmc.sampling.moves.weights import resample_weights
+from spnmc.sampling.seating import Seating
+from spnmc.sampling.start import start
+from spnmc.settings import Settings
+
+STEP_SECONDS = 0.1
+
+
+class Chain:
+    """How its work is cut into steps, saved or shared among threads never changes its result.
+
+    The record may be of fewer rows than `cells`, if they come first; the next sweep seats the others.
+    """
+
+    def __init__(self, cells: Cells, settings: Settings, record: ChainRecord) -> None:
+        self.cells, self.settings, self.index = cells, settings, record.index
+        self.draws: list[Draw] = list(record.draws)
+        self.trace: list[np.ndarray] = list(record.trace)
+        self.seating = None if record.state is None else self._restore(record.state)
+        self._starting = start(cells, settings, record.index)
+        self._rows_per_step = LANES
+        self._infer_leaves = np.isnan(given_leaf_prior(Columns.of(cells), settings))
+
+    @property
+    def finished(self) -> bool:
+        return len(self.trace) >= self.settings.sweeps
+
+    @property
+    def progress(self) -> float:
+        """Sweeps done, with the fraction of the current one."""
+        walk = self.seating and self.seating.walk
+        return len(self.trace) + (walk.cursor / walk.span if walk and walk.span else 0.0)
+
+    def step(self, pool: Executor | None = None, threads: int = 1) -> None:
+        """Work for a fraction of a second, and never past a sweep's end.
+
+        `pool` lends `threads - 1` idle workers, which help if the table has rows enough for large batches.
+        """
+        if self.seating is None:
+            try:
+                next(self._starting)
+            except StopIteration as started:
+                self.seating = started.value
+            return
+        walk = self.seating.walk
+        if not walk.span:
+            self.seating.begin_pass(self._batch_size(), self.settings.sampler == "mh")
+        began, cursor = time.perf_counter(), walk.cursor
+        is_over = self.seating.advance(self._rows_per_step, pool, threads)
+        speed = (walk.cursor - cursor) / (time.perf_counter() - began)
+        self._rows_per_step = max(1, min(int(speed * STEP_SECONDS), 4 * self._rows_per_step, walk.span))
+        if is_over:
+            self._end_sweep(self.seating)
+
+    def record(self) -> ChainRecord:
+        """A copy of the chain as it stands. Call it between steps."""
+        state = None
+        if self.seating is not None:
+            net, walk = self.seating.net, self.seating.walk
+            counters = [net.random_state, *(getattr(walk, name) * bool(walk.span) for name in COUNTERS[1:])]
+            state = ChainState(
+                *self.seating.snapshot(),
+                np.array(counters, np.int64),
+                np.array([walk.log_prob if walk.span else 0.0]),
+                net.size_alpha.copy(),
+                net.size_gamma.copy(),
+            )
+        return ChainRecord(self.index, state, tuple(self.draws), np.reshape(self.trace, (-1, len(TRACES))))
+
+    def _restore(self, state: ChainState) -> Seating:
+        random_state, batch_size, first, span, offset, stride, cursor, n_accepted = state.counters.tolist()
+        paths = np.pad(state.paths, ((0, self.cells.n_rows - len(state.paths)), (0, 0)))
+        seating = Seating(self.cells, state.network, paths, random_state)
+        seating.net.size_alpha, seating.net.size_gamma = state.size_alpha.copy(), state.size_gamma.copy()
+        if span == self.cells.n_rows:
+            seating.resume_pass(batch_size, self.settings.sampler == "mh", first, span, offset, stride)
+            seating.walk.cursor, seating.walk.n_accepted = cursor, n_accepted
+            seating.walk.log_prob = state.log_prob[0]
+        return seating
+
+    def _batch_size(self) -> int:
+        n_rows = self.cells.n_rows
+        if self.settings.batch_size:
+            return self.settings.batch_size
+        if self.settings.sampler == "mh":
+            return LANES
+        if self.settings.partitions == "random" or n_rows < 1024 * LANES:
+            return int(np.clip(n_rows // 32, 1, LANES))
+        return min(n_rows // (512 * 2 * LANES), 16) * 2 * LANES
+
+    def _end_sweep(self, seating: Seating) -> None:
+        settings, walk, sweep = self.settings, seating.walk, len(self.trace) + 1
+        log_prob, acceptance = walk.log_prob / walk.span, walk.n_accepted / walk.span
+        walk.span = 0
+        if settings.partitions == "learned" and sweep % 3 == 1:
+            move_columns(seating, 8, settings.alpha, settings.gamma if settings.model == "dag" else None)
+        if self._infer_leaves.any():
+            resample_leaf_priors(seating, self._infer_leaves)
+        resample_weights(seating, self._infers("alpha", seating), self._infers("gamma", seating))
+
+        net, products = seating.net, seating.tally.scope_products[: seating.net.n_scopes]
+        alpha, gamma = (
+            np.exp(np.log(values[: net.n_scopes][products > 0]).mean())
+            for values in (net.scope_alpha, net.scope_gamma)
+        )
+        self.trace.append(np.array([log_prob, acceptance, products.sum(), products[ROOT], alpha, gamma]))
+        if sweep > settings.burn_in and (sweep - settings.burn_in) % settings.thin == 0:
+            # The draw's own seed, so that keeping it leaves the chain as it is.
+            self.draws.append(seating.draw(seed=~net.random_state * 3 % 2**63))
+
+    def _infers(self, name: str, seating: Seating) -> np.ndarray | bool:
+        sizes = seating.net.scope_size[: seating.net.n_scopes if self.settings.regions else 1]
+        inferred = np.isnan(given_concentration(self.settings, name, sizes))
+        return inferred if self.settings.regions else bool(inferred[0])

@@ -1,0 +1,1 @@
+"""The moves other than row reassignment. Each leaves the posterior unchanged, and can run alone."""
