@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import logging
+import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -18,7 +19,6 @@ from numba.core.registry import CPUDispatcher
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, models, register_model, unbox
 
-from spnmc.kernels import layout
 from spnmc.kernels.struct import Struct
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -53,9 +53,12 @@ class _Routine(CPUDispatcher):
 
 
 @cache
-def _source_digest() -> str:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+def _source_digest(path: Path) -> bytes:
+    """Of a file of kernels, and of all those that it imports."""
+    source = path.read_bytes()
+    imported = re.findall(rb"^from spnmc\.kernels\.(\w+) import", source, re.MULTILINE)
+    digests = [_source_digest(Path(__file__).with_name(f"{name.decode()}.py")) for name in imported]
+    return hashlib.sha256(b"".join([source, *digests])).digest()
 
 
 @cache
@@ -69,7 +72,7 @@ class _SourceKeyedCache(caching.FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._cache_file = caching.IndexDataCacheFile(
-            self._cache_path, self._impl.filename_base, _source_digest()
+            self._cache_path, self._impl.filename_base, _source_digest(Path(function.__code__.co_filename))
         )
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
@@ -81,12 +84,9 @@ class _SourceKeyedCache(caching.FunctionCache):
 
 
 class StructType(types.Type):
-    def __init__(self, name: str) -> None:
-        super().__init__(name)
-
-    @property
-    def fields(self) -> dict[str, tuple[int, Any]]:
-        return getattr(layout, self.name).FIELDS
+    def __init__(self, struct: type[Struct]) -> None:
+        self.fields = struct.FIELDS
+        super().__init__(struct.__name__)
 
     def field_type(self, name: str) -> types.Type:
         kind = self.fields[name][1]
@@ -94,8 +94,8 @@ class StructType(types.Type):
         return scalar if kind in (int, float) else types.CPointer(scalar)
 
 
-for _struct in Struct.__subclasses__():
-    _struct._numba_type_ = StructType(_struct.__name__)  # type: ignore[attr-defined]
+_struct_type = cache(StructType)
+Struct._numba_type_ = property(lambda struct: _struct_type(type(struct)))  # type: ignore[attr-defined]
 
 
 @register_model(StructType)
