@@ -26,3 +26,11 @@ def choose_recipe(
 ) -> dict[str, list[float]] | None:
     """Run the pilot, or return None if stopped first. It does not depend on the schedule or the threads."""
     return {}
+
+
+def path_width(cells: Cells, settings: Settings) -> int:
+    """About how many steps each row's path will have, at most, for an estimate of memory."""
+    if settings.regions:
+        return min(len(settings.regions.regions), cells.n_columns + len(cells.resolution))
+    steps = {"factorized": 1, "learned": cells.n_columns // 3 + 1, "random": cells.n_columns}
+    return steps[settings.partitions] + len(cells.resolution)
