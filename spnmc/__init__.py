@@ -1,1 +1,55 @@
 """Probability models of tables, by MCMC over non-parametric Bayesian sum-product networks."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from spnmc.api import fit, load, merge, resume
+    from spnmc.errors import SpnmcError
+    from spnmc.model.image_regions import image_regions
+    from spnmc.posterior import Posterior
+    from spnmc.running.progress import Progress
+    from spnmc.running.stopping import Interrupted, RunFailed, Terminated
+    from spnmc.simulation import simulate
+    from spnmc.table import ReadOptions
+
+__version__ = "0.1.0"
+__all__ = [
+    "Interrupted",
+    "Posterior",
+    "Progress",
+    "ReadOptions",
+    "RunFailed",
+    "SpnmcError",
+    "Terminated",
+    "__version__",
+    "fit",
+    "image_regions",
+    "load",
+    "merge",
+    "resume",
+    "simulate",
+]
+
+# Each name is imported on first use, so that `spnmc --help` loads no NumPy, Numba or h5py.
+_EXPORTS = {
+    "api": ("fit", "load", "merge", "resume"),
+    "errors": ("SpnmcError",),
+    "model.image_regions": ("image_regions",),
+    "posterior": ("Posterior",),
+    "running.progress": ("Progress",),
+    "running.stopping": ("Interrupted", "RunFailed", "Terminated"),
+    "simulation": ("simulate",),
+    "table": ("ReadOptions",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _EXPORTS.items():
+        if name in names:
+            return getattr(import_module(f"spnmc.{module}"), name)
+    raise AttributeError(f"module 'spnmc' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -15,7 +15,7 @@ from spnmc.table.containers import open_source
 from spnmc.table.layout import Expected
 from spnmc.table.schema import NameFinder, Schema, listed
 from spnmc.table.source import Block, Fill, Source
-from spnmc.table.values import ReadOptions, loosely
+from spnmc.table.values import ReadOptions, Values, loosely
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,11 @@ class Chunk:
     def table(self) -> Any:
         """The rows as they were given."""
         return self.filled(self.cells.to_matrix())
+
+    def values(self, index: int) -> Values:
+        """The cells of the model's column `index`, as they were given."""
+        place = self._places[index]
+        return [None] * self.cells.n_rows if place is None else self._block.column(place)
 
     def filled(self, matrix: np.ndarray) -> Any:
         """The rows as they were given, with the missing cells taken from the encoded `matrix`."""

@@ -1,0 +1,95 @@
+"""Reading more rows for a run, whose categorical columns gain a level for each new label."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from spnmc.cells import Cells, concatenate
+from spnmc.errors import SpnmcError
+from spnmc.model.columns import Columns
+from spnmc.model.draw import changed, without_counts
+from spnmc.record import ChainState
+from spnmc.run import Run
+from spnmc.sampling.seating import Seating
+from spnmc.table import Chunk, Column, ReadOptions, Schema, read_chunks
+from spnmc.table.column import MAX_CATEGORIES
+from spnmc.table.schema import listed
+from spnmc.table.source import column_title
+from spnmc.table.values import Spelling, objects, tidy
+
+
+def read_more_rows(run: Run, rows: Any, read_options: ReadOptions | None) -> tuple[Run, Cells]:
+    """The run with room for any new labels, and the encoded rows."""
+    columns, parts = list(run.schema.columns), []
+    n_binary, positions = run.columns.n_binary, run.schema.positions
+    for chunk in read_chunks(rows, run.schema, options=read_options):
+        for j in np.flatnonzero((chunk.cells.codes == chunk.cells.levels - 1).any(axis=0)).tolist():
+            columns[positions[n_binary + j]] = _learn_labels(columns[positions[n_binary + j]], chunk, j)
+        parts.append(chunk.cells)
+    schema = replace(run.schema, columns=tuple(columns))
+    cells = replace(concatenate(parts), levels=schema.levels)
+    if not cells.n_rows:
+        raise SpnmcError("more_rows has no rows")
+    return (run if schema == run.schema else _widened(run, schema)), cells
+
+
+def _learn_labels(column: Column, chunk: Chunk, j: int) -> Column:
+    """Add the unseen labels of the chunk's categorical column j, and give their cells the new codes."""
+    codes, spelling = chunk.cells.codes[:, j], Spelling(missing=())
+    rows = np.flatnonzero(codes == chunk.cells.levels[j] - 1)
+    values = objects(chunk.values(chunk.cells.n_binary + j))[rows]
+    distinct = list(dict.fromkeys(values))
+    labels = {}  # by meaning, so that 7 and 7.0 are one
+    for value, code in zip(distinct, column.encode(distinct, spelling), strict=True):
+        if code == len(column.labels):
+            meaning = spelling.meaning(value)
+            labels[meaning] = tidy(value) if isinstance(value, str) else meaning
+    if len(column.labels) + len(labels) > MAX_CATEGORIES:
+        raise SpnmcError(f"more_rows would give {column_title(column.name)} over {MAX_CATEGORIES:,} labels")
+    column = replace(column, labels=(*column.labels, *labels.values()))  # type: ignore[arg-type]
+    codes[rows] = column.encode(values, spelling)
+    return column
+
+
+def _widened(run: Run, schema: Schema) -> Run:
+    assert run.cells is not None
+    for old, new in zip(run.schema.columns, schema.columns, strict=True):
+        if added := new.labels[len(old.labels) :]:
+            message = "spnmc: %s has the new labels %s"
+            logging.getLogger("spnmc").warning(message, column_title(new.name), listed(added))  # type: ignore[arg-type]
+    columns, cells = run.columns, replace(run.cells, levels=schema.levels)
+    valid, given = run.valid, run.settings.leaf_prior
+    if valid is not None:
+        codes = np.where(valid.codes == valid.levels - 1, schema.levels - 1, valid.codes).astype(np.int16)
+        valid = replace(valid, codes=codes, levels=schema.levels)
+    return replace(
+        run,
+        settings=replace(
+            run.settings, leaf_prior=None if given is None else _wider_prior(given, columns, cells)
+        ),
+        schema=schema,
+        chains=tuple(replace(c, state=c.state and _recounted(c.state, columns, cells)) for c in run.chains),
+        cells=cells,
+        valid=valid,
+    )
+
+
+def _wider_prior(leaf_prior: np.ndarray, old: Columns, cells: Cells) -> np.ndarray:
+    """A new label comes before the level of unseen ones, with the least weight of any old label."""
+    priors = np.split(leaf_prior, old.prior_start[1:-1])
+    for j, n_new in enumerate(cells.levels - old.levels, start=old.n_binary):
+        priors[j] = np.insert(priors[j], -1, np.full(n_new, priors[j][:-1].min()))
+    return np.concatenate(priors)
+
+
+def _recounted(state: ChainState, old: Columns, cells: Cells) -> ChainState:
+    wider = changed(state.network, leaf_prior=_wider_prior(state.network.leaf_prior, old, cells))
+    empty = without_counts(wider, Columns.of(cells), keep_edges=True)
+    seating = Seating(cells, empty, state.paths.copy(), random_state=0)
+    seating.count_into(seating.net)
+    network, paths = seating.snapshot()
+    return replace(state, network=network, paths=paths)

@@ -1,0 +1,155 @@
+"""One call of `fit` or `resume`: the pilot, then the chains, then what is handed back."""
+
+from __future__ import annotations
+
+import logging
+import math
+import os
+import shlex
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from spnmc.errors import SpnmcError
+from spnmc.posterior import Posterior
+from spnmc.run import Run
+from spnmc.running.checkpoints import Checkpoints
+from spnmc.running.controls import Chains, Controls
+from spnmc.running.early import scoreable
+from spnmc.running.memory import require_room
+from spnmc.running.meter import Meter
+from spnmc.running.progress import Reporter, reporter
+from spnmc.running.provenance import Provenance
+from spnmc.running.stopping import RunFailed
+from spnmc.running.validation import spaced_rows
+from spnmc.running.work import Job, Ledger, stacked
+from spnmc.sampling import plan
+from spnmc.store import RunWriter
+
+TICK_SECONDS = 0.2
+LONGEST_WAIT_TO_SAVE = 1.0  # for a step that does not return when the run is to stop, as while compiling
+_STOPPED_BY = {"SIGINT": "Ctrl-C", "SIGTERM": "SIGTERM", "max_time": "the time limit", "error": "an error"}
+
+log = logging.getLogger("spnmc")
+
+
+class Runner:
+    """It keeps no reference to the run that it was given, so old states are freed as chains move on."""
+
+    def __init__(self, run: Run, controls: Controls, provenance: Provenance) -> None:
+        assert run.cells is not None
+        self._cells, self._valid = run.cells, None if run.valid is None else spaced_rows(run.valid)
+        self._base, self._ledger = replace(run, chains=()), Ledger(run.chains)
+        self._controls, self._stop, self._provenance = controls, controls.stop, provenance
+        provenance.describe(run.cells, run.settings.seed)
+        n_local = len(self._unfinished()) if controls.executor is None else 0
+        require_room(run.cells, run.settings, len(run.chains), min(n_local, controls.threads))
+
+    def run(self, writer: RunWriter | None, path: str | os.PathLike[str] | None) -> Posterior:
+        checkpoints = Checkpoints(writer, self._controls.checkpoint_every)
+        with self._controls.launcher() as launch, self._stop.on_signals():
+            checkpoints.save(self._current_run)
+            try:
+                with reporter(self._controls.progress) as report:
+                    if self._prepare():
+                        job = Job(self._base.settings, self._cells, self._valid)
+                        self._watch(launch(job, self._ledger), checkpoints, report)
+            except BaseException:
+                self._stop.request("error")
+                checkpoints.try_to_save(self._current_run)
+                self._tell_how_to_resume(path)
+                raise
+            posterior = self._finish(checkpoints, path)
+        self._stop.pass_signal_on(posterior)
+        return posterior
+
+    def _unfinished(self) -> list[int]:
+        return self._ledger.unfinished(self._base.settings.sweeps)
+
+    def _prepare(self) -> bool:
+        """Run the pilot and score the old draws, where those are needed. False if stopped first."""
+        settings, threads = self._base.settings, self._controls.threads
+        if settings.recipe is None and not self._stop():
+            recipe = plan.choose_recipe(self._cells, settings, self._stop, threads)
+            self._base = replace(self._base, settings=replace(settings, recipe=recipe))
+        if self._valid is not None and self._unfinished():
+            with ThreadPoolExecutor(threads) as pool:
+                self._ledger.score_old_draws(self._valid, pool, self._stop)
+        return not self._stop()
+
+    def _watch(self, chains: Chains, checkpoints: Checkpoints, report: Reporter | None) -> None:
+        def collected_run() -> Run:
+            chains.collect()
+            return self._current_run()
+
+        meter = Meter(self._ledger, self._base, self._cells, self._valid)
+        tick = min(TICK_SECONDS, max(self._controls.checkpoint_every or TICK_SECONDS, 0.001))
+        try:
+            while True:
+                if report:
+                    report(meter.read(self._provenance.seconds))
+                if chains.wait(tick) or self._stop():
+                    break
+                if checkpoints.due:
+                    checkpoints.try_to_save(collected_run)
+        except BaseException:
+            self._stop.request("error")
+            raise
+        finally:
+            self._wind_down(chains, lambda: checkpoints.try_to_save(self._current_run))
+        if report:
+            report(meter.read(self._provenance.seconds))
+
+    def _wind_down(self, chains: Chains, save: Callable[[], None]) -> None:
+        try:
+            if not chains.wait(LONGEST_WAIT_TO_SAVE):
+                save()
+                while not chains.wait(TICK_SECONDS):
+                    pass
+        finally:
+            chains.close()
+
+    def _current_run(self) -> Run:
+        results = list(self._ledger.results.values())
+        stopped = self._stop.reason if self._unfinished() else None
+        return replace(
+            self._base,
+            chains=tuple(result.record for result in results),
+            weights=stacked(results) if self._ledger.is_scored else self._base.weights,
+            provenance=(*self._base.provenance, self._provenance.record(stopped=stopped)),
+        )
+
+    def _finish(self, checkpoints: Checkpoints, path: str | os.PathLike[str] | None) -> Posterior:
+        problem: tuple[str, BaseException] | None = None
+        for index, error in sorted(self._ledger.errors.items())[:1]:
+            self._stop.request("error")
+            cause = str(error).partition("\n")[0]
+            problem = f"chain {index} failed ({type(error).__name__}: {cause}); the other work is kept", error
+        run = self._current_run()
+        try:
+            checkpoints.save(lambda: run)
+            self._tell_how_to_resume(path)
+        except SpnmcError as error:
+            problem = str(error), error
+        posterior = Posterior(scoreable(run))
+        if problem:
+            failure = RunFailed(problem[0])
+            failure.posterior = posterior
+            raise failure from problem[1]
+        return posterior
+
+    def _tell_how_to_resume(self, path: str | os.PathLike[str] | None) -> None:
+        if not self._unfinished():
+            return
+        reason = self._stop.reason or "error"
+        if path is not None:
+            advice = f"to go on, run: spnmc resume {shlex.quote(os.fspath(path))}"
+        elif reason == "max_time":
+            advice = "to go on, call spnmc.resume(posterior)"
+        elif reason != "error":
+            advice = "to go on, give spnmc.resume the exception's .posterior (at a prompt, sys.last_value's)"
+        else:
+            return
+        done = sum(status.sweeps for status in self._ledger.statuses.values())
+        share = math.floor(100 * done / (len(self._ledger.results) * self._base.settings.sweeps))
+        log.warning("spnmc: stopped by %s at %d%%; %s", _STOPPED_BY[reason], share, advice)
