@@ -62,7 +62,7 @@ def fit(
 
     `alpha`, `gamma` and `leaf_prior` are inferred unless given. `chains`, `sweeps`, `burn_in` and `thin`
     follow from `effort` unless given. `valid` holds rows on which the chains are weighed. `checkpoint` is
-    a run file, saved as the fit goes; only `force` overwrites one. `chain` runs that chain alone, for `merge`.
+    a run file, saved as the fit goes; only `force` overwrites one. `chain` runs one chain, for `merge`.
 
     After `max_time` seconds it returns the work so far. Ctrl-C and SIGTERM save it, and then raise
     `Interrupted` or `Terminated`. The last of `run.provenance` says under "stopped" what stopped it.
@@ -112,20 +112,20 @@ def resume(
     checkpoint_every: float | None = None,
     executor: Any = None,
 ) -> Posterior:
-    """Finish a run, or extend it to `sweeps` in all. `path` is its file, or a posterior, which stays as it is.
+    """Finish a run, or extend it to `sweeps` in all. `path` is its file, or a posterior in memory.
 
     The file is updated, unless `output` names another. A new `seed` or `sampler` forks the run, and so needs
     that. `more_rows` joins the table: the old draws are dropped, and a further burn-in gives new ones.
     """
     provenance = Provenance("resume")
     controls = Controls(threads, max_time, checkpoint_every, progress, executor)
-    target = output
+    target, in_place = output, False
     if not isinstance(path, Posterior) and (output is None or _is_same_file(path, output)):
         if seed is not None or sampler is not None:
             raise SpnmcError("a new seed or sampler forks the run: name another file with -o (output=)")
-        target, force = path, True
-    with _writer(target, force) as writer:
-        run = continuation.forked(_whole_run(path), seed, sampler)
+        target, in_place = path, True
+    with _writer(target, force or in_place) as writer:
+        run = continuation.forked(_whole_run(path, writer if in_place else None), seed, sampler)
         if more_rows is None:
             run = continuation.extended(run, sweeps)
         else:
@@ -170,8 +170,9 @@ def _valid(rows: Any, schema: Schema, read_options: ReadOptions | None) -> Cells
     return cells
 
 
-def _whole_run(source: FilePath | Posterior) -> Run:
-    run = source.run if isinstance(source, Posterior) else read_run(source)
+def _whole_run(source: FilePath | Posterior, writer: RunWriter | None = None) -> Run:
+    """A file's own writer reads it, so that it can copy what does not change."""
+    run = source.run if isinstance(source, Posterior) else writer.read() if writer else read_run(source)
     if run.cells is None:
         name = "this posterior" if isinstance(source, Posterior) else os.fspath(source)
         raise SpnmcError(f"{name} holds draws only; resuming and merging need the full run file")

@@ -57,6 +57,7 @@ def require_room(cells: Cells, settings: Settings, n_chains: int, n_running: int
     needed, limit = needed_bytes(cells, settings, n_chains, n_running), memory_limit()
     if needed > limit:
         raise SpnmcError(
-            f"this run needs about {needed / 1e9:,.2f} GB of memory ({cells.n_rows:,} rows, {n_chains:,} chains), "
-            f"but may have only {limit / 1e9:,.2f} GB: use fewer chains, threads, draws or rows"
+            f"this run needs about {needed / 1e9:,.2f} GB of memory "
+            f"({cells.n_rows:,} rows, {n_chains:,} chains), but may have only {limit / 1e9:,.2f} GB: "
+            "use fewer chains, threads, draws or rows"
         )

@@ -31,9 +31,9 @@ class Meter:
         done, total = sum(status.sweeps for status in statuses), len(statuses) * self._sweeps
         log_probs = [status.log_prob for status in statuses if status.log_prob is not None]
         n_draws = sum(status.n_draws for status in statuses)
-        if self._ledger.is_scored and n_draws > self._n_scored:
-            if done == total or time.monotonic() > self._next_scoring:
-                self._score(statuses, n_draws)
+        has_time = done == total or time.monotonic() > self._next_scoring
+        if self._ledger.is_scored and n_draws > self._n_scored and has_time:
+            self._score(statuses, n_draws)
         return Progress(
             sweeps_done=done,
             sweeps=total,

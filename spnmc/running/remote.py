@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent import futures
 from dataclasses import dataclass, replace
 
@@ -80,6 +80,7 @@ class RemoteChains:
                 future.cancel()
             self._receive([future for future in self._flying if future.cancelled()])
             self._receive(futures.wait(self._flying, GRACE_SECONDS).done)
+            self._flying.clear()
             return True
         self._fill_slots()
         self._receive(futures.wait(self._flying, seconds, futures.FIRST_COMPLETED).done)
@@ -90,8 +91,6 @@ class RemoteChains:
         """The ledger already has every slice that has come back."""
 
     def close(self) -> None:
-        for future in self._flying:
-            future.cancel()
         drop_job(self.key)
 
     def _fill_slots(self) -> None:
@@ -111,9 +110,7 @@ class RemoteChains:
             except RuntimeError as error:  # the executor is broken or shut down
                 self._ledger.errors[index] = error
 
-    def _receive(
-        self, done: set[futures.Future[Result | None]] | list[futures.Future[Result | None]]
-    ) -> None:
+    def _receive(self, done: Iterable[futures.Future[Result | None]]) -> None:
         for future in done:
             index = self._flying.pop(future)
             error = futures.CancelledError("cancelled") if future.cancelled() else future.exception()

@@ -49,18 +49,33 @@ class Runner:
         checkpoints = Checkpoints(writer, self._controls.checkpoint_every)
         with self._controls.launcher() as launch, self._stop.on_signals():
             checkpoints.save(self._current_run)
+            error: BaseException | None = None
             try:
                 with reporter(self._controls.progress) as report:
                     if self._prepare():
                         job = Job(self._base.settings, self._cells, self._valid)
                         self._watch(launch(job, self._ledger), checkpoints, report)
-            except BaseException:
+            except BaseException as caught:  # such as one from the user's callback; it is raised below
+                error = caught
+            error = error or self._chain_failure()
+            if error:
                 self._stop.request("error")
-                checkpoints.try_to_save(self._current_run)
+            run = self._current_run()
+            try:
+                checkpoints.save(lambda: run)
                 self._tell_how_to_resume(path)
-                raise
-            posterior = self._finish(checkpoints, path)
-        self._stop.pass_signal_on(posterior)
+            except SpnmcError as unsaved:
+                if error:
+                    log.error("spnmc: %s", unsaved)
+                error = error or RunFailed(str(unsaved))
+        posterior = Posterior(scoreable(run))
+        if stopped := self._stop.pass_signal_on():
+            if isinstance(error, RunFailed):
+                log.error("spnmc: %s", error)
+            error = stopped
+        if error:
+            error.posterior = posterior  # type: ignore[attr-defined]
+            raise error
         return posterior
 
     def _unfinished(self) -> list[int]:
@@ -119,24 +134,14 @@ class Runner:
             provenance=(*self._base.provenance, self._provenance.record(stopped=stopped)),
         )
 
-    def _finish(self, checkpoints: Checkpoints, path: str | os.PathLike[str] | None) -> Posterior:
-        problem: tuple[str, BaseException] | None = None
-        for index, error in sorted(self._ledger.errors.items())[:1]:
-            self._stop.request("error")
-            cause = str(error).partition("\n")[0]
-            problem = f"chain {index} failed ({type(error).__name__}: {cause}); the other work is kept", error
-        run = self._current_run()
-        try:
-            checkpoints.save(lambda: run)
-            self._tell_how_to_resume(path)
-        except SpnmcError as error:
-            problem = str(error), error
-        posterior = Posterior(scoreable(run))
-        if problem:
-            failure = RunFailed(problem[0])
-            failure.posterior = posterior
-            raise failure from problem[1]
-        return posterior
+    def _chain_failure(self) -> RunFailed | None:
+        if not self._ledger.errors:
+            return None
+        index, error = min(self._ledger.errors.items())
+        cause = type(error).__name__ + ": " + str(error).partition("\n")[0]
+        failure = RunFailed(f"chain {index} failed ({cause}); the rest of the work is kept")
+        failure.__cause__ = error
+        return failure
 
     def _tell_how_to_resume(self, path: str | os.PathLike[str] | None) -> None:
         if not self._unfinished():

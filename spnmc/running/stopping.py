@@ -74,16 +74,14 @@ class Stop:
         self._signalled = min(self._signalled, time.monotonic())
         self.reason = signal.Signals(number).name
 
-    def pass_signal_on(self, posterior: Posterior) -> None:
-        """If a signal stopped the run, call the program's own handler of it, and raise."""
+    def pass_signal_on(self) -> Interrupted | Terminated | None:
+        """If a signal stopped the run, call the program's own handler of it, and say what to raise."""
         if self.reason not in ("SIGINT", "SIGTERM"):
-            return
+            return None
         number = signal.Signals[self.reason]
         handler = self._handlers[number]
         if callable(handler) and handler is not signal.default_int_handler:
             handler(number, None)
-        error = (
-            Interrupted("the work so far is in .posterior") if number == signal.SIGINT else Terminated(143)
-        )
-        error.posterior = posterior
-        raise error
+        if number == signal.SIGINT:
+            return Interrupted("the work so far is in this exception's .posterior")
+        return Terminated(128 + number)
