@@ -1,0 +1,25 @@
+"""The names that the writer and the reader of a run file agree on."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from spnmc.kernels.layout import Draw
+
+FORMAT, VERSION = "spnmc-run", 1
+
+# Each array's type in memory. On disk, signed integers are as narrow as their values allow.
+DRAW_ARRAYS: dict[str, type] = {name: dtype for name, (_, dtype) in Draw.FIELDS.items()}
+STATE_EXTRAS: dict[str, type] = {
+    "counters": np.int64,
+    "log_prob": np.float64,
+    "size_alpha": np.float64,
+    "size_gamma": np.float64,
+}
+STATE_ARRAYS = DRAW_ARRAYS | STATE_EXTRAS
+TABLE_ARRAYS: dict[str, type] = {
+    "ones": np.uint64,
+    "holes": np.uint64,
+    "codes": np.int16,
+    "reals": np.float32,
+}

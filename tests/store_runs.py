@@ -1,0 +1,77 @@
+"""Small real runs for the tests of the store and of the integrity checks."""
+
+from dataclasses import fields, is_dataclass
+from functools import cache
+
+import numpy as np
+
+from spnmc.cells import Cells
+from spnmc.kernels.layout import Draw
+from spnmc.model.regions import Partition, Region, RegionGraph
+from spnmc.record import ChainRecord
+from spnmc.run import Run
+from spnmc.sampling.chain import Chain
+from spnmc.settings import Settings
+from spnmc.table import Column, Schema
+
+SCHEMA = Schema(
+    (
+        *Schema.binary(5).columns,
+        Column(5, "categorical", ("a", "b", "c")),
+        Column(6, "categorical", ("x", "y")),
+        Column(7, "real", resolution=0.01),
+        Column(8, "real", resolution=0.1),
+    )
+)
+REGIONS = RegionGraph(
+    (
+        Region((Partition((0, 7), (1, 2), 0.6), Partition((0, 1, 5, 7), (2, 3), 0.4))),
+        Region((Partition((1, 5), (3,), 0.5), Partition((1, 2, 3, 5), (), 0.5)), alpha=2.0),
+        Region((Partition((4, 6), (4,), 1.0),)),
+        Region((Partition((2, 3), (), 1.0),)),
+        Region((Partition((8,), (), 1.0),)),
+    )
+)
+
+
+def mixed_cells(n_rows=70, missing=0.1):
+    rng = np.random.default_rng(0)
+    group = rng.integers(3, size=(n_rows, 1))
+    bits = rng.random((n_rows, 5)) < 0.1 + 0.4 * group
+    matrix = np.hstack([bits, group, bits[:, :1], rng.normal(group, size=(n_rows, 2))])
+    matrix[rng.random(matrix.shape) < missing] = np.nan
+    return Cells.from_matrix(matrix, SCHEMA.levels, SCHEMA.resolution)
+
+
+def settings_for(model="dag", sampler="gibbs", partitions="learned", **others):
+    regions = REGIONS if partitions == "regions" else None
+    schedule = {"seed": 2**100 + 1, "chains": 2, "sweeps": 4, "burn_in": 1, "thin": 1, "recipe": {}} | others
+    return Settings(
+        **schedule, model=model, sampler=sampler, partitions=partitions, effort="low", regions=regions
+    )
+
+
+def finished(cells, settings, record):
+    chain = Chain(cells, settings, record)
+    while not chain.finished:
+        chain.step()
+    return chain.record()
+
+
+@cache
+def small_run(model="dag", sampler="gibbs", partitions="learned"):
+    cells, settings = mixed_cells(), settings_for(model, sampler, partitions)
+    chains = tuple(finished(cells, settings, ChainRecord(index)) for index in range(2))
+    weights = np.arange(1, 7) / 21
+    return Run(settings, SCHEMA, chains, cells, mixed_cells(9, 0), weights, ({"command": "fit é"},))
+
+
+def plain(value):
+    """Nested built-in values that are equal only if the originals are, bit for bit."""
+    if isinstance(value, np.ndarray):
+        return value.dtype.str, value.shape, value.tobytes()
+    if isinstance(value, Draw):
+        return {name: plain(array) for name, array in value.fields().items()}
+    if is_dataclass(value):
+        return {field.name: plain(getattr(value, field.name)) for field in fields(value)}
+    return [plain(item) for item in value] if isinstance(value, tuple | list) else value
