@@ -1,9 +1,19 @@
 """Score rows."""
 
-from spnmc.kernels.jit import kernel
+from spnmc.kernels.jit import kernel, routine
 from spnmc.kernels.layout import LANES, Network, Rows, Scores, Table, Values
 from spnmc.kernels.rows import gather_all, load_block
 from spnmc.kernels.upward import upward
+
+
+@routine
+def load_rows(net: Network, table: Table, rows: Rows, first: int, last: int) -> None:
+    """Load one block: the rows from first on, short of last."""
+    rows.n_rows = min(LANES, last - first)
+    for lane in range(rows.n_rows):
+        rows.row[lane] = first + lane
+    load_block(net, table, rows, 0)
+    gather_all(net, rows, 0)
 
 
 @kernel
@@ -12,11 +22,7 @@ def score_rows(
 ) -> None:
     """Write the log-probabilities of rows first to last, under a prepared network."""
     for start in range(first, last, LANES):
-        rows.n_rows = min(LANES, last - start)
-        for lane in range(rows.n_rows):
-            rows.row[lane] = start + lane
-        load_block(net, table, rows, 0)
-        gather_all(net, rows, 0)
+        load_rows(net, table, rows, start, last)
         upward(net, rows, 0, values)
         for lane in range(rows.n_rows):
             scores.log_prob[start + lane] = values.log_prob[lane]

@@ -40,7 +40,7 @@ def write_table(path: str | os.PathLike[str] | BinaryIO, parts: Any) -> None:
     name = Path(path).name.lower()
     if name.endswith((".xlsx", ".xls", ".json", ".npz", ".h5", ".zip", ".npy.gz", ".parquet.gz")):
         raise SpnmcError(f"{path}: tables are written as .csv, .tsv (either also .gz), .parquet or .npy")
-    with _written_aside(Path(path)) as file:
+    with written_aside(Path(path)) as file:
         if name.endswith(PARQUET_SUFFIXES):
             _write_parquet(file, parts)
         elif name.endswith(".npy"):
@@ -53,7 +53,7 @@ def write_table(path: str | os.PathLike[str] | BinaryIO, parts: Any) -> None:
 
 
 @contextmanager
-def _written_aside(path: Path) -> Iterator[BinaryIO]:
+def written_aside(path: Path) -> Iterator[BinaryIO]:
     try:
         if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
             with path.open("wb") as file:

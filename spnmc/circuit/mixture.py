@@ -1,0 +1,157 @@
+"""A weighted mixture of draws: its likelihoods, and the threads and the cache that all queries share."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from threading import Event, Lock
+from typing import Any, TypeVar
+
+import numpy as np
+
+from spnmc.cells import Cells, pack_bits
+from spnmc.circuit.circuit import Circuit, Workspace
+from spnmc.errors import SpnmcError
+from spnmc.kernels.layout import LANES, Draw, Scores
+from spnmc.model.columns import Columns
+from spnmc.model.workspace import table_of
+from spnmc.options import whole_number
+
+CACHE_BYTES = 2**29
+FEWEST_ROWS = 16 * LANES  # for a thread of its own
+
+Job = TypeVar("Job")
+
+
+class Mixture:
+    """A row's answer depends on neither the threads nor the rows beside it. `threads=None` is every CPU."""
+
+    def __init__(self, draws: Sequence[Draw], weights: np.ndarray | None, columns: Columns) -> None:
+        weights = np.ones(len(draws)) if weights is None else np.asarray(weights, float)
+        self.draws = [draw for draw, weight in zip(draws, weights, strict=True) if weight > 0]
+        if not self.draws:
+            raise SpnmcError("the run has no draws yet: resume it until it is past its burn-in")
+        self.weights, self.columns = weights[weights > 0] / weights.sum(), columns
+        self._cache: dict[int, Circuit] = {}
+        self._spare_bytes, self._lock = CACHE_BYTES, Lock()
+        self._idle: list[Workspace] = []
+
+    def thinned(self, most: int) -> Mixture:
+        """At most that many draws, at even steps through the weights."""
+        if most >= len(self.draws):
+            return self
+        picks = np.searchsorted(np.cumsum(self.weights), (np.arange(most) + 0.5) / most)
+        return Mixture(self.draws, np.bincount(picks, minlength=len(self.draws)), self.columns)
+
+    def circuit(self, index: int) -> Circuit:
+        """The first circuits to be used stay. Queries cycle through all, so evicting would only miss more."""
+        with self._lock:
+            circuit = self._cache.get(index)
+            if circuit is None and self._spare_bytes > 0:
+                circuit = self._cache[index] = Circuit(self.draws[index], self.columns)
+                self._spare_bytes -= circuit.n_bytes
+        return circuit or Circuit(self.draws[index], self.columns)
+
+    def circuits(self) -> Iterator[tuple[Circuit, float]]:
+        """Each with the logarithm of its weight."""
+        return zip(map(self.circuit, range(len(self.draws))), np.log(self.weights).tolist(), strict=True)
+
+    def share(self, work: Callable[[Job, Workspace], Any], jobs: Sequence[Job], threads: int | None) -> None:
+        """Do the jobs on threads, each with a workspace."""
+        stop = Event()
+
+        def do(job: Job) -> None:
+            with self._lock:
+                space = self._idle.pop() if self._idle else Workspace()
+            space.stop = stop
+            work(job, space)
+            self._idle.append(space)
+
+        threads = min(thread_count(threads), len(jobs))
+        if threads <= 1:
+            for job in jobs:
+                do(job)
+            return
+        with ThreadPoolExecutor(threads) as pool:
+            try:
+                list(pool.map(do, jobs))
+            finally:
+                stop.set()
+
+    def share_rows(self, work: Callable[[range, Workspace], Any], n_rows: int, threads: int | None) -> None:
+        """Give each thread one stretch of whole blocks."""
+        step = max(FEWEST_ROWS, -(-n_rows // (thread_count(threads) * LANES)) * LANES)
+        self.share(work, [range(i, min(i + step, n_rows)) for i in range(0, n_rows, step)], threads)
+
+    def log_prob(self, cells: Cells, threads: int | None = None) -> np.ndarray:
+        """Of each encoded row, in nats. A missing cell is summed out."""
+        table, scores = table_of(cells), Scores(log_prob=np.empty(cells.n_rows))
+        total = np.full(cells.n_rows, -np.inf)
+
+        def work(rows: range, space: Workspace) -> None:
+            part = total[rows.start : rows.stop]
+            for circuit, log_weight in self.circuits():
+                np.logaddexp(part, circuit.score(table, rows, scores, space) + log_weight, out=part)
+
+        self.share_rows(work, cells.n_rows, threads)
+        return total
+
+    def log_prob_by_draw(self, cells: Cells, threads: int | None = None) -> np.ndarray:
+        """[draws, rows], without the weights. See `batches` for a long table."""
+        table, by_draw = table_of(cells), np.empty((len(self.draws), cells.n_rows))
+
+        def work(rows: range, space: Workspace) -> None:
+            for (circuit, _), scores in zip(self.circuits(), by_draw, strict=True):
+                circuit.score(table, rows, Scores(log_prob=scores), space)
+
+        self.share_rows(work, cells.n_rows, threads)
+        return by_draw
+
+    def spread(self, cells: Cells, given: Cells | None, threads: int | None = None) -> np.ndarray:
+        """The standard deviation over draws of log p(cells), or of log p(cells) - log p(given)."""
+        spreads = np.empty(cells.n_rows)
+        for rows in batches(cells.n_rows, len(self.draws)):
+            by_draw = self.log_prob_by_draw(cells.take(rows), threads)
+            if given is not None:
+                by_draw -= self.log_prob_by_draw(given.take(rows), threads)
+            by_draw -= np.average(by_draw, 0, self.weights)
+            spreads[rows] = np.sqrt(np.average(by_draw**2, 0, self.weights))
+        return spreads
+
+
+def thread_count(threads: int | None) -> int:
+    if threads is None:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return whole_number("threads", threads, 1, 4096)
+
+
+def batches(n_rows: int, width: int) -> list[slice]:
+    """At least one stretch of rows, each short enough to hold `width` numbers a row."""
+    step = max(LANES, 2**22 // max(width, 1))
+    return [slice(first, min(first + step, n_rows)) for first in range(0, max(n_rows, 1), step)]
+
+
+def hide(cells: Cells, hidden: np.ndarray) -> Cells:
+    """The rows with these cells missing: a flag for each column, or for each row and column."""
+    binary, categorical, real = np.split(
+        np.atleast_2d(hidden), [cells.n_binary, cells.n_binary + len(cells.levels)], axis=1
+    )
+    holes = pack_bits(binary) | (cells.holes if cells.holes.shape[1] else np.zeros_like(cells.ones))
+    return replace(
+        cells,
+        ones=cells.ones & ~holes,
+        holes=holes,
+        codes=np.where(categorical, np.int16(-1), cells.codes),
+        reals=np.where(real, np.float32(np.nan), cells.reals),
+    )
+
+
+def encode(matrix: np.ndarray, columns: Columns) -> Cells:
+    return Cells.from_matrix(matrix, columns.levels, columns.resolution)
+
+
+def no_evidence(columns: Columns) -> Cells:
+    """One row, in which every cell is missing."""
+    return encode(np.full((1, columns.n_columns), np.nan), columns)

@@ -1,0 +1,51 @@
+"""The least probable rows of a table, and the cells that make them so."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from spnmc.cells import Cells, concatenate
+from spnmc.circuit.expectation import impute
+from spnmc.circuit.mixture import Mixture, batches, hide, no_evidence
+
+
+def least_probable(
+    mixture: Mixture, parts: Iterable[Cells], n: int, threads: int | None
+) -> tuple[np.ndarray, np.ndarray, Cells]:
+    """The n rows' numbers, log-probabilities and cells, least probable first."""
+    numbers, log_probs, n_seen = np.empty(0, int), np.empty(0), 0
+    found = no_evidence(mixture.columns).take(slice(0))
+    for part in parts:
+        numbers = np.append(numbers, np.arange(n_seen, n_seen + part.n_rows))
+        log_probs = np.append(log_probs, mixture.log_prob(part, threads))
+        kept = np.argsort(log_probs, kind="stable")[:n]
+        numbers, log_probs, found = numbers[kept], log_probs[kept], concatenate([found, part]).take(kept)
+        n_seen += part.n_rows
+    return numbers, log_probs, found
+
+
+def explain(mixture: Mixture, cells: Cells, threads: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """[rows, columns] of -log p(cell | the row's other cells), and of what those cells would impute.
+
+    A real cell's density is taken per sqrt(2 pi) predicted deviations. That frees it of its unit, and gives
+    z**2 / 2 under a Gaussian.
+    """
+    whole, known = mixture.log_prob(cells, threads), ~np.isnan(cells.to_matrix())
+    nats, expected = np.full((2, *known.shape), np.nan)
+    # By column, so that a block of lanes lacks few columns.
+    columns, rows = np.nonzero(known.T)
+    for part in batches(len(rows), cells.n_columns):
+        row, column = rows[part], columns[part]
+        imputed = impute(
+            mixture, hide(cells.take(row), column[:, None] == np.arange(cells.n_columns)), threads
+        )
+        own = np.arange(len(row)), column
+        width = np.where(
+            column < mixture.columns.n_discrete, 1, imputed.confidence[own] * math.sqrt(math.tau)
+        )
+        nats[row, column] = imputed.log_prob - whole[row] - np.log(width.clip(1e-30))
+        expected[row, column] = imputed.cells[own]
+    return nats, expected

@@ -1,0 +1,175 @@
+"""The backward pass: what a mixture expects of each missing cell.
+
+A node's *flow* is the probability, given the row, that the row's path visits it. A missing cell's
+distribution is the sum over its column's leaves of flow * leaf.
+"""
+
+import math
+
+import numpy as np
+
+from spnmc.kernels.jit import inline, kernel, routine
+from spnmc.kernels.layout import CHUNK, HALF, LANES, NONE, ROOT, Network, Rows, Table, Values
+from spnmc.kernels.maths import maximum
+from spnmc.kernels.predictive import chunk_chances
+from spnmc.kernels.score import load_rows
+from spnmc.kernels.simd import (
+    Vec,
+    fill_lanes,
+    fma,
+    load_lanes,
+    select,
+    shifted,
+    store,
+    to_bits,
+    to_float64,
+)
+from spnmc.kernels.struct import Float32s, Float64s, Int32s, Struct
+from spnmc.kernels.upward import upward
+
+NEGLIGIBLE = 1e-14  # a smaller flow is 0: its product is skipped, and no subnormal number slows the pass
+ZERO = np.float32(0.0)
+
+
+class Flows(Struct):
+    """Averages over the draws so far, each weighted by weight * p(row). Each thread has its own struct."""
+
+    log_weight: float  # of the draw being added
+    log_total: Float64s  # [blocks, LANES] log p(row) under the draws so far
+    n_slots: int
+    feature_slot: Int32s  # [features + 1, (yes, no)]; NONE if not wanted
+    chance: Float32s  # [blocks, slots, LANES]
+    n_real_slots: int
+    real_slot: Int32s  # [real columns]
+    moment: Float64s  # [blocks, real slots, (flow, mean, square), LANES]
+
+    product_pull: Float32s  # [products, LANES] flow / value, from counted edges; 0 between passes
+    scope_pull: Float32s  # [scopes, LANES] the same for the shared mixture
+    n_wanted: int  # of one partition's cells
+    wanted_place: Int32s  # among its chunks
+    wanted_slot: Int32s
+    leaf_chance: Float32s  # [chunks of one product, CHUNK]
+    kept: Float32s  # [LANES] the earlier draws' part
+    root_flow: Float32s  # [LANES]
+
+
+@inline
+def _add(array: Float32s, node: int, weight: Vec, factor: float) -> None:
+    store(array, node * LANES, fma(weight, factor, load_lanes(array, node * LANES)))
+
+
+@inline
+def _pass_down(net: Network, values: Values, flows: Flows, urn: int, flow: Vec) -> None:
+    """Share an urn's flow between its edges and its scope's mixture, in proportion to what they gave it."""
+    pull = select(flow > 0.0, flow / load_lanes(values.urn_value, urn * LANES), 0.0)
+    first, scope = net.urn_start[urn], net.urn_scope[urn]
+    for edge in range(first, first + net.urn_size[urn]):
+        _add(flows.product_pull, net.edge_product[edge], pull, np.float32(net.edge_count[edge]))
+    if net.is_tree:
+        # Each urn has a scale of its own, so the templates take what the edges leave.
+        for edge in range(first, first + net.urn_size[urn]):
+            value = load_lanes(values.product_value, net.edge_product[edge] * LANES)
+            flow -= pull * value * net.edge_count[edge]
+        _add(flows.scope_pull, scope, maximum(flow, fill_lanes(ZERO)), 1.0)
+    else:
+        _add(flows.scope_pull, scope, pull, net.scope_alpha[scope])
+
+
+@routine
+def _list_wanted(net: Network, rows: Rows, flows: Flows, partition: int) -> None:
+    """The partition's wanted features that are missing in some lane."""
+    first, n_wanted = net.partition_chunk_start[partition], 0
+    for chunk in range(first, net.partition_chunk_start[partition + 1]):
+        for lane in range(HALF):
+            feature = net.chunk_feature[chunk * HALF + lane]
+            if ~(rows.feature_mask[2 * feature] | rows.feature_mask[2 * feature + 1]):
+                for half in range(2):
+                    flows.wanted_place[n_wanted] = (chunk - first) * CHUNK + half * HALF + lane
+                    flows.wanted_slot[n_wanted] = slot = flows.feature_slot[2 * feature + half]
+                    n_wanted += slot != NONE
+    flows.n_wanted = n_wanted
+
+
+@inline
+def _add_chances(net: Network, flows: Flows, block: int, product: int, flow: Vec) -> None:
+    n_wanted, chance = flows.n_wanted, shifted(flows.chance, block * flows.n_slots * LANES)
+    for chunk in range(flows.wanted_place[0] // CHUNK, flows.wanted_place[n_wanted - 1] // CHUNK + 1):
+        store(flows.leaf_chance, chunk * CHUNK, chunk_chances(net, product, chunk))
+    for wanted in range(n_wanted):
+        _add(chance, flows.wanted_slot[wanted], flow, flows.leaf_chance[flows.wanted_place[wanted]])
+
+
+@inline
+def _add_moments(net: Network, rows: Rows, flows: Flows, block: int, product: int, flow: Vec) -> None:
+    """A Student t of d degrees has the variance 1 / (sharpness * (d - 2)), with d counted as 3 or more."""
+    partition, weight = net.product_partition[product], to_float64(flow)
+    student = shifted(net.leaf_student, 4 * net.product_moment[product])
+    for entry in range(net.partition_real_start[partition], net.partition_column_start[partition + 1]):
+        real = net.partition_column[entry] - net.n_discrete
+        x = load_lanes(rows.real_value, real * LANES)
+        if flows.real_slot[real] != NONE and to_bits(x == x) != 2**LANES - 1:
+            moment = shifted(flows.moment, 3 * (block * flows.n_real_slots + flows.real_slot[real]) * LANES)
+            centre, variance = np.float64(student[0]), 1.0 / (student[1] * max(2.0 * student[2] - 3.0, 1.0))
+            _add(moment, 0, weight, 1.0)
+            _add(moment, 1, weight, centre)
+            _add(moment, 2, weight, centre * centre + variance)
+        student = shifted(student, 4)
+
+
+@routine
+def _backward_scope(net: Network, rows: Rows, values: Values, flows: Flows, block: int, scope: int) -> None:
+    shared = load_lanes(flows.scope_pull, scope * LANES)
+    store(flows.scope_pull, scope * LANES, fill_lanes(ZERO))
+    members, partition, n_children = net.scope_urn[scope], NONE, 0
+    for member in range(net.urn_start[members], net.urn_start[members] + net.urn_size[members]):
+        product = net.edge_product[member]
+        flow = fma(shared, net.product_share[product], load_lanes(flows.product_pull, product * LANES))
+        store(flows.product_pull, product * LANES, fill_lanes(ZERO))
+        if not (net.is_tree and net.product_is_template[product]):
+            flow *= load_lanes(values.product_value, product * LANES)
+        if not to_bits(flow > NEGLIGIBLE):
+            continue
+        flow = select(flow > NEGLIGIBLE, flow, 0.0)
+        if net.product_partition[product] != partition:
+            partition = net.product_partition[product]
+            n_children = net.partition_child_start[partition + 1] - net.partition_child_start[partition]
+            _list_wanted(net, rows, flows, partition)
+        if flows.n_wanted:
+            _add_chances(net, flows, block, product, flow)
+        if flows.n_real_slots:
+            _add_moments(net, rows, flows, block, product, flow)
+        for child in range(n_children):
+            _pass_down(net, values, flows, net.product_urn[product] + child, flow)
+
+
+@routine
+def _make_way(values: Values, flows: Flows, block: int) -> None:
+    """Give the new draw its part of each row, as the root's flow, and shrink the averages to the rest."""
+    for lane in range(LANES):
+        old, new = flows.log_total[block * LANES + lane], values.log_prob[lane] + flows.log_weight
+        odds = math.exp(-abs(old - new))
+        flows.log_total[block * LANES + lane] = max(old, new) + math.log(1.0 + odds)
+        smaller = odds / (1.0 + odds) if odds > NEGLIGIBLE else 0.0
+        flows.root_flow[lane] = 1.0 - smaller if new > old else smaller
+        flows.kept[lane] = smaller if new > old else 1.0 - smaller
+    kept = load_lanes(flows.kept, 0)
+    for slot in range(block * flows.n_slots, (block + 1) * flows.n_slots):
+        store(flows.chance, slot * LANES, load_lanes(flows.chance, slot * LANES) * kept)
+    for slot in range(3 * block * flows.n_real_slots, 3 * (block + 1) * flows.n_real_slots):
+        store(flows.moment, slot * LANES, load_lanes(flows.moment, slot * LANES) * to_float64(kept))
+
+
+@kernel
+def expect_rows(
+    net: Network, table: Table, rows: Rows, values: Values, flows: Flows, first: int, last: int
+) -> None:
+    """Add one draw to the averages of rows first (which starts a block) to last."""
+    for start in range(first, last, LANES):
+        load_rows(net, table, rows, start, last)
+        upward(net, rows, 0, values)
+        _make_way(values, flows, start // LANES)
+        root_flow = load_lanes(flows.root_flow, 0)
+        if to_bits(root_flow > 0.0):
+            _pass_down(net, values, flows, ROOT, root_flow)
+            for place in range(net.n_ordered - 1, -1, -1):
+                _backward_scope(net, rows, values, flows, start // LANES, net.scope_order[place])
