@@ -39,9 +39,11 @@ def read_run(path: str | os.PathLike[str], draws_only: bool = False) -> Run:
         return load(file, os.fspath(path), draws_only)[0]
 
 
-def load(file: h5py.File, name: str, draws_only: bool) -> tuple[Run, Contents]:
+def load(
+    file: h5py.File, name: str, draws_only: bool = False, for_writer: bool = False
+) -> tuple[Run, Contents]:
     with reporting_damage(name):
-        source = Source(file)
+        source = Source(file, for_writer)
         run, draw_chains = _read_posterior(source)
         run, state_chains = (run, []) if draws_only else _add_states(source, run)
         return run, Contents(source.stored, draw_chains, state_chains)

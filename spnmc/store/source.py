@@ -69,7 +69,8 @@ def opened(path: str | os.PathLike[str], name: str) -> Iterator[h5py.File]:
 class Source:
     """Each dataset that it returns is held in the file itself, and is what the manifest says."""
 
-    def __init__(self, file: h5py.File) -> None:
+    def __init__(self, file: h5py.File, for_writer: bool) -> None:
+        self._for_writer = for_writer
         self._file, self._room = file, file.id.get_filesize() * _BEST_DEFLATE_RATIO
         self.stored: dict[str, Stored] = {}
         manifest = self._read("manifest").tobytes()
@@ -97,10 +98,14 @@ class Source:
         lengths = np.array([len(raw)]) if lengths is None else lengths
         if ((lengths < 0) | (lengths > len(raw))).any() or lengths.sum() != len(raw):
             raise SpnmcError(f"the lengths of the parts of {name} point out of bounds")
-        values, stored, parts = raw.astype(dtype or raw.dtype, copy=False), Stored(raw.dtype), []
-        for start, stop in pairwise(offsets(lengths).tolist()):
-            parts.append(values[start:stop])
-            stored.add(parts[-1], [raw[start:stop]])
+        values, stored = raw.astype(dtype or raw.dtype, copy=False), Stored(raw.dtype)
+        stretches = [slice(*ends) for ends in pairwise(offsets(lengths).tolist())]
+        parts = [values[stretch] for stretch in stretches]
+        # Only a writer needs to know the hash up to each part.
+        for part, stretch in (
+            zip(parts, stretches, strict=True) if self._for_writer else [(values, slice(None))]
+        ):
+            stored.add(part, [raw[stretch]])
         if self._manifest.get(name) != describe(raw.dtype, raw.shape, stored.hashes[-1].hexdigest()):
             raise SpnmcError(f"{name} has changed since it was written")
         self.stored[name] = stored

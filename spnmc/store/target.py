@@ -96,9 +96,10 @@ class Target:
         try:
             with Aside(self._aside, "x+", opener=lambda path, flags: os.open(path, flags, mode)) as file:
                 if replaces:
-                    with suppress(PermissionError):
+                    with suppress(OSError):  # the group may not be ours to give
                         os.fchown(file.fileno(), -1, self.path.stat().st_gid)
-                    shutil.copymode(self.path, self._aside)
+                    with suppress(PermissionError):  # some file systems have no modes
+                        shutil.copymode(self.path, self._aside)
                 yield file
         finally:
             _remove(self._aside)

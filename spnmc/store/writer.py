@@ -63,7 +63,7 @@ class RunWriter:
 
     def read(self) -> Run:
         """The run now in the file, as `read_run` gives it. Later saves copy what has not changed of it."""
-        run, self._contents = load(self._reopen(), self._target.name, draws_only=False)
+        run, self._contents = load(self._reopen(), self._target.name, for_writer=True)
         return run
 
     def save(self, run: Run) -> None:
