@@ -27,6 +27,7 @@ PARTITIONS = ("learned", "factorized", "random")
 EFFORTS = ("low", "medium", "high")
 SMALLEST_PRIOR, LARGEST_PRIOR = 1e-6, 1e12
 MOST_CHAINS, MOST_SWEEPS, LARGEST_BATCH, LARGEST_SEED = 100_000, 10**9, 4096, 2**63 - 1
+MOST_THREADS = 4096
 MOST_DERIVED_DRAWS = 200  # over all the default chains, when `thin` is derived for a long run
 
 Concentration = float | Callable[[int], float] | None
@@ -50,6 +51,13 @@ def seconds(name: str, value: Any) -> float | None:
     if isinstance(value, bool) or not isinstance(value, Real) or not float(value) >= 0:
         raise SpnmcError(f"{name} must be a number of seconds, 0 or more, not {reprlib.repr(value)}")
     return float(value)
+
+
+def thread_count(threads: Any) -> int:
+    """By default, the CPUs that this process may use."""
+    if threads is None:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return whole_number("threads", threads, 1, MOST_THREADS)
 
 
 def chosen_seed(seed: Any) -> int:

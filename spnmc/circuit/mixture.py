@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -17,7 +16,7 @@ from spnmc.errors import SpnmcError
 from spnmc.kernels.layout import LANES, Draw, Scores
 from spnmc.model.columns import Columns
 from spnmc.model.workspace import table_of
-from spnmc.options import whole_number
+from spnmc.options import thread_count
 
 CACHE_BYTES = 2**29
 FEWEST_ROWS = 16 * LANES  # for a thread of its own
@@ -119,12 +118,6 @@ class Mixture:
             by_draw -= np.average(by_draw, 0, self.weights)
             spreads[rows] = np.sqrt(np.average(by_draw**2, 0, self.weights))
         return spreads
-
-
-def thread_count(threads: int | None) -> int:
-    if threads is None:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return whole_number("threads", threads, 1, 4096)
 
 
 def batches(n_rows: int, width: int) -> list[slice]:

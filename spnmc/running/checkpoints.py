@@ -19,6 +19,7 @@ class Checkpoints:
 
     def __init__(self, writer: RunWriter | None, every: float | None) -> None:
         self._writer, self._every = writer, every
+        self.cost = 0.0  # of the last save, in seconds
         self._next = time.monotonic() + (SHORTEST_INTERVAL if every is None else every)
 
     @property
@@ -33,7 +34,8 @@ class Checkpoints:
         try:
             self._writer.save(current_run())
         finally:
-            adaptive = max(SHORTEST_INTERVAL, (time.monotonic() - began) / SHARE_OF_TIME)
+            self.cost = time.monotonic() - began
+            adaptive = max(SHORTEST_INTERVAL, self.cost / SHARE_OF_TIME)
             self._next = time.monotonic() + (adaptive if self._every is None else self._every)
 
     def try_to_save(self, current_run: Callable[[], Run]) -> None:

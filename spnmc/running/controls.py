@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import reprlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
@@ -11,14 +10,12 @@ from typing import Any, Protocol
 
 from spnmc.errors import SpnmcError
 from spnmc.extras import require
-from spnmc.options import seconds, whole_number
+from spnmc.options import seconds, thread_count
 from spnmc.running.progress import Reporter
 from spnmc.running.remote import RemoteChains
 from spnmc.running.stopping import Stop
 from spnmc.running.threads import ThreadedChains
 from spnmc.running.work import Job, Ledger
-
-MOST_THREADS = 4096
 
 
 class Chains(Protocol):
@@ -27,10 +24,6 @@ class Chains(Protocol):
     def wait(self, seconds: float) -> bool: ...
     def collect(self) -> None: ...
     def close(self) -> None: ...
-
-
-def usable_cpus() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Controls:
@@ -42,7 +35,7 @@ class Controls:
         progress: Reporter | bool | None,
         executor: Any,
     ) -> None:
-        self.threads = usable_cpus() if threads is None else whole_number("threads", threads, 1, MOST_THREADS)
+        self.threads = thread_count(threads)
         self.stop = Stop(seconds("max_time", max_time))
         self.checkpoint_every = seconds("checkpoint_every", checkpoint_every)
         if not (progress is None or isinstance(progress, bool) or callable(progress)):
@@ -54,7 +47,7 @@ class Controls:
                 "executor must be a concurrent.futures.Executor, a Dask client or a scheduler's address, "
                 f"not {reprlib.repr(executor)}"
             )
-        self.progress, self.executor, self._slots = progress, executor, threads
+        self.progress, self.executor, self._slots = progress, executor, threads and self.threads
 
     @contextmanager
     def launcher(self) -> Iterator[Callable[[Job, Ledger], Chains]]:

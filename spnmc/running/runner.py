@@ -6,7 +6,6 @@ import logging
 import math
 import os
 import shlex
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -27,7 +26,7 @@ from spnmc.sampling import plan
 from spnmc.store import RunWriter
 
 TICK_SECONDS = 0.2
-LONGEST_WAIT_TO_SAVE = 1.0  # for a step that does not return when the run is to stop, as while compiling
+LONGEST_WAIT_TO_SAVE = 1.0
 _STOPPED_BY = {"SIGINT": "Ctrl-C", "SIGTERM": "SIGTERM", "max_time": "the time limit", "error": "an error"}
 
 log = logging.getLogger("spnmc")
@@ -111,14 +110,15 @@ class Runner:
             self._stop.request("error")
             raise
         finally:
-            self._wind_down(chains, lambda: checkpoints.try_to_save(self._current_run))
+            self._wind_down(chains, checkpoints)
         if report:
             report(meter.read(self._provenance.seconds))
 
-    def _wind_down(self, chains: Chains, save: Callable[[], None]) -> None:
+    def _wind_down(self, chains: Chains, checkpoints: Checkpoints) -> None:
+        """If a step is slow to return, as while compiling, the other chains are saved without it first."""
         try:
-            if not chains.wait(LONGEST_WAIT_TO_SAVE):
-                save()
+            if not chains.wait(LONGEST_WAIT_TO_SAVE + 3 * checkpoints.cost):
+                checkpoints.try_to_save(self._current_run)
                 while not chains.wait(TICK_SECONDS):
                     pass
         finally:
