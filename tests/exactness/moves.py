@@ -1,0 +1,52 @@
+"""The product's moves as both harnesses call them: `move(seating, model)`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from spnmc.kernels.layout import LANES
+from spnmc.sampling.moves.columns import move_columns
+from spnmc.sampling.moves.leaf_priors import resample_leaf_priors
+from spnmc.sampling.moves.weights import resample_weights
+from tests.exactness.states import by_size
+from tests.oracle import GammaPrior
+
+
+class Sampler(NamedTuple):
+    """One pass over the rows."""
+
+    batch_size: int
+    blind: bool = False
+
+    def __call__(self, seating, model):
+        seating.sweep(self.batch_size, self.blind)
+
+
+SAMPLERS = {
+    "gibbs-1": Sampler(1),
+    "gibbs-2": Sampler(2),
+    "gibbs-all": Sampler(LANES),
+    "mh": Sampler(LANES, blind=True),
+}
+TWO_BLOCKS = Sampler(2 * LANES)
+
+
+def weights(seating, model):
+    """Beta, and whichever of alpha and gamma the model gives a prior."""
+    infers_gamma = model.kind == "dag" and isinstance(model.gamma, GammaPrior)
+    resample_weights(seating, isinstance(model.alpha, GammaPrior), infers_gamma)
+
+
+def leaf_priors(seating, model, rounds=3):
+    resample_leaf_priors(seating, np.ones(len(seating.net.leaf_prior), bool), rounds)
+
+
+def columns(seating, model, group_size=8):
+    n_columns = len(model.leaves)
+    gamma = by_size(model.gamma, n_columns) if model.kind == "dag" else None
+    move_columns(seating, group_size, by_size(model.alpha, n_columns), gamma)
+
+
+def columns_in_pairs(seating, model):
+    """Groups of two regions, which is less than a whole tree of three."""
+    columns(seating, model, group_size=2)

@@ -1,0 +1,70 @@
+"""What the Geweke test runs: every move, under each model."""
+
+from dataclasses import replace
+
+from tests.exactness.cases import (
+    COINS,
+    KINDS,
+    MIXTURE_TREE,
+    REGION_TREE,
+    WEIGHTED_GRAPH,
+    alpha_by_size,
+    gamma_by_size,
+    mixed_leaves,
+)
+from tests.exactness.geweke import INFERRED, Scenario
+from tests.exactness.moves import SAMPLERS, TWO_BLOCKS, columns, columns_in_pairs, leaf_priors, weights
+from tests.oracle import Learned, Model
+
+MIXED = mixed_leaves()
+WIDE = [*COINS[:3], *MIXED]
+PLACED = "first column at the root"
+
+
+def _scenarios(kind):
+    def model(leaves, partitions, alpha=alpha_by_size, gamma=gamma_by_size):
+        return Model(leaves, kind, partitions, alpha, gamma)
+
+    def inferred(leaves, partitions):
+        return model(leaves, partitions, INFERRED, INFERRED)
+
+    random, graph = model(MIXED, "random", 2.0, 1.0), model(MIXED, WEIGHTED_GRAPH, 2.0, 1.0)
+    for name in ("gibbs-1", "gibbs-all", "mh"):
+        yield f"paths-random-{name}", Scenario(random, [SAMPLERS[name]], "products", repeats=5)
+    for name in ("gibbs-2", "mh"):
+        yield f"paths-graph-{name}", Scenario(graph, [SAMPLERS[name]], "products", repeats=5)
+    tree = model(COINS[:4], REGION_TREE)
+    yield "paths-tree-gibbs-all", Scenario(tree, [SAMPLERS["gibbs-all"]], "products", repeats=5)
+    long = Scenario(model(MIXED, MIXTURE_TREE), [TWO_BLOCKS], "products", repeats=5, n_rows=40, n_chains=500)
+    yield "paths-two-blocks", long
+
+    if kind == "dag":
+        yield "beta", Scenario(graph, [weights], "lower beta squared", repeats=3)
+    for name, partitions in ("graph", WEIGHTED_GRAPH), ("tied-by-size", "random"):
+        scenario = Scenario(
+            inferred(COINS[:4], partitions), [weights], "root log alpha", repeats=5, n_rows=12
+        )
+        yield f"concentrations-{name}", scenario
+
+    priors = Scenario(graph, [leaf_priors], "NormalInverseGamma prior", repeats=3, infers_leaves=True)
+    yield "leaf-priors", priors if kind == "dag" else replace(priors, model=random)
+
+    yield (
+        "columns-by-size",
+        Scenario(model(COINS, Learned([-1, 0])), [columns], PLACED, repeats=2, n_chains=500),
+    )
+    fork = inferred(WIDE, Learned([-1, 0, 0]))
+    yield "columns-in-pairs", Scenario(fork, [columns_in_pairs], PLACED, repeats=2, n_chains=500)
+
+    together = {"changes": "products", "rounds": 3, "n_chains": 300, "infers_leaves": True}
+    learned = inferred(WIDE, Learned([-1, 0, 1]))
+    first, second = ("gibbs-all", "mh") if kind == "dag" else ("mh", "gibbs-all")
+    yield (
+        f"all-learned-{first}",
+        Scenario(learned, [SAMPLERS[first], columns, leaf_priors, weights], **together),
+    )
+    schedule = [SAMPLERS[second], leaf_priors, weights]
+    yield f"all-random-{second}", Scenario(inferred(MIXED, "random"), schedule, repeats=2, **together)
+
+
+SCENARIOS = {f"{kind}-{name}": scenario for kind in KINDS for name, scenario in _scenarios(kind)}

@@ -1,0 +1,110 @@
+"""The kernels' own elementary functions and random variates, against SciPy."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from spnmc.kernels.jit import kernel
+from spnmc.kernels.layout import CHUNK
+from spnmc.kernels.maths import NEGLIGIBLE, exp2, log2, log_gamma, precise_log
+from spnmc.kernels.rng import log_beta_variate, log_gamma_variate, normal, uniform
+from spnmc.kernels.simd import load_chunk, store
+from spnmc.kernels.struct import Float32s, Float64s, Struct
+
+SIZE = 4096 * CHUNK
+LOG2, EXP2, PRECISE_LOG, LOG_GAMMA, UNIFORM, NORMAL, LOG_GAMMA_VARIATE, LOG_BETA_VARIATE = range(8)
+
+
+class Numbers(Struct):
+    random_state: int
+    single: Float32s
+    double: Float64s
+
+
+@kernel
+def _apply(numbers, function):
+    for start in range(0, SIZE, CHUNK):
+        single, double = load_chunk(numbers.single, start), load_chunk(numbers.double, start)
+        store(numbers.single, start, log2(single) if function == LOG2 else exp2(single))
+        store(numbers.double, start, precise_log(double) if function == PRECISE_LOG else log_gamma(double))
+
+
+@kernel
+def _fill(numbers, variate, shape, count):
+    for place in range(SIZE):
+        if variate == LOG_GAMMA_VARIATE:
+            numbers.double[place] = log_gamma_variate(numbers, shape)
+        elif variate == LOG_BETA_VARIATE:
+            numbers.double[place] = log_beta_variate(numbers, shape, count)
+        else:
+            numbers.double[place] = uniform(numbers) if variate == UNIFORM else normal(numbers)
+
+
+def applied(function, x):
+    numbers = Numbers(single=x.copy() if function <= EXP2 else np.ones(SIZE), double=x.astype(float))
+    _apply(numbers, function)
+    return numbers.single if function <= EXP2 else numbers.double
+
+
+def drawn(variate, shape=1.0, count=1.0):
+    numbers = Numbers(random_state=7, double=np.zeros(SIZE))
+    _fill(numbers, variate, float(shape), float(count))
+    return numbers.double
+
+
+def assert_uniform(values):
+    assert stats.kstest(values, "uniform").pvalue > 1e-5
+
+
+@pytest.mark.parametrize("span", [(1e-37, 1e38), (0.5, 2.0), (0.999, 1.001)])
+def test_log2_is_good_to_a_few_last_places(span):
+    x = np.geomspace(*span, SIZE).astype(np.float32)
+    np.testing.assert_allclose(applied(LOG2, x), np.log2(x.astype(float)), rtol=5e-7)
+
+
+@pytest.mark.parametrize("span", [(NEGLIGIBLE + 0.01, 99), (-1, 1)])
+def test_exp2_is_good_to_a_few_last_places(span):
+    x = np.linspace(*span, SIZE, dtype=np.float32)
+    np.testing.assert_allclose(applied(EXP2, x), np.exp2(x.astype(float)), rtol=5e-7)
+
+
+def test_exp2_of_the_negligible_is_zero():
+    x = np.append(-np.geomspace(-NEGLIGIBLE, 1e38, SIZE - 1), -np.inf).astype(np.float32)
+    assert not applied(EXP2, x).any()
+
+
+def test_the_precise_logarithm():
+    x = np.geomspace(1e-300, 1e300, SIZE)
+    np.testing.assert_allclose(applied(PRECISE_LOG, x), np.log(x), rtol=1e-13)
+
+
+def test_log_gamma_over_every_prior_and_count():
+    x = np.geomspace(1e-12, 2.0**31, SIZE)
+    shifted = applied(LOG_GAMMA, x) + np.log(2 * np.pi) / 2
+    np.testing.assert_allclose(shifted, special.gammaln(x), rtol=1e-13, atol=1e-8)
+
+
+def test_uniforms_are_open_even_and_independent():
+    values = drawn(UNIFORM)
+    assert 0 < values.min() < values.max() < 1
+    assert_uniform(values)
+    cells = np.histogram2d(values[::2], values[1::2], bins=16, range=[(0, 1), (0, 1)])[0]
+    assert stats.chisquare(cells.ravel()).pvalue > 1e-5
+
+
+def test_normals():
+    assert_uniform(stats.norm.cdf(drawn(NORMAL)))
+
+
+@pytest.mark.parametrize("shape", [1e-6, 1e-3, 0.3, 1, 1.5, 40, 1e7])
+def test_gamma_variates_of_any_shape(shape):
+    assert_uniform(stats.loggamma.cdf(drawn(LOG_GAMMA_VARIATE, shape), shape))
+
+
+@pytest.mark.parametrize("count", [1, 2, 1000])
+@pytest.mark.parametrize("shape", [1e-6, 1e-3, 0.3, 5, 1000])
+def test_beta_variates_of_any_shape(shape, count):
+    logs = drawn(LOG_BETA_VARIATE, shape, count)
+    # Where x underflows, the distribution function is x**shape / (shape * B(shape, count)).
+    in_the_tail = np.exp(np.minimum(shape * logs - np.log(shape) - special.betaln(shape, count), 0))
+    assert_uniform(np.where(logs < -100, in_the_tail, stats.beta.cdf(np.exp(logs), shape, count)))
