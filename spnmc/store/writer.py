@@ -7,6 +7,7 @@ import json
 import os
 from collections import Counter
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -21,7 +22,7 @@ from spnmc.store.names import DRAW_ARRAYS, FORMAT, STATE_ARRAYS, STATE_EXTRAS, T
 from spnmc.store.reader import Contents, load
 from spnmc.store.settings_json import settings_to_json
 from spnmc.store.source import opened
-from spnmc.store.target import Target
+from spnmc.store.target import Aside, Target
 
 # A table, or all paths together, larger than this is not compressed, so that a stop stays prompt.
 LARGEST_SQUEEZED = 32 * 2**20
@@ -70,14 +71,9 @@ class RunWriter:
         """Replace the file in one step. If that fails, the file stays as it was."""
         self._refuse_to_replace()
         try:
-            # From version 1.10 on, HDF5 checksums its chunk indexes too.
-            with self._target.replacement() as aside, h5py.File(aside, "w", libver=("v110", "v110")) as file:
-                datasets = DatasetWriter(file, self._previous, self._contents.stored, aside.check)
-                contents = _write(datasets, run, self._contents)
-                manifest = json.dumps(datasets.manifest)
-                _write_text(datasets, "manifest", manifest)
-                file.attrs["format"], file.attrs["version"] = np.bytes_(FORMAT), VERSION
-                file.attrs["sha256"] = np.bytes_(hashlib.sha256(manifest.encode()).hexdigest())
+            # Off the main thread, since Ctrl-C in one of HDF5's callbacks would leave it half closed.
+            with self._target.replacement() as aside, ThreadPoolExecutor(1) as thread:
+                contents = thread.submit(self._fill, aside, run).result()
         except OSError as error:
             kept = "the last good checkpoint is kept" if self._target.path.exists() else "nothing was saved"
             raise SpnmcError(
@@ -86,6 +82,17 @@ class RunWriter:
         self._may_replace = True
         self._reopen()
         self._contents = contents
+
+    def _fill(self, aside: Aside, run: Run) -> Contents:
+        # From version 1.10 on, HDF5 checksums its chunk indexes too.
+        with h5py.File(aside, "w", libver=("v110", "v110")) as file:
+            datasets = DatasetWriter(file, self._previous, self._contents.stored, aside.check)
+            contents = _write(datasets, run, self._contents)
+            manifest = json.dumps(datasets.manifest)
+            _write_text(datasets, "manifest", manifest)
+            file.attrs["format"], file.attrs["version"] = np.bytes_(FORMAT), VERSION
+            file.attrs["sha256"] = np.bytes_(hashlib.sha256(manifest.encode()).hexdigest())
+        return contents
 
     def _reopen(self) -> h5py.File:
         self._reading.close()
