@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import traceback
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -48,6 +49,7 @@ class ThreadedChains:
             try:
                 self._run(index)
             except BaseException as error:
+                traceback.clear_frames(error.__traceback__)  # they hold the chain's working memory
                 self._ledger.errors[index] = error
             with self._changed:
                 self._running.discard(index)
