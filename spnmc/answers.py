@@ -72,7 +72,7 @@ class SurprisingCell(NamedTuple):
     column: Any
     value: Any  # None for a label that training did not see
     expected: Any  # given the row's other cells
-    nats: float  # -log p(value | the other cells); a real cell's density is per sqrt(2 pi) deviations
+    nats: float  # log p(expected) / p(value), given the other cells
 
 
 class Surprise(NamedTuple):

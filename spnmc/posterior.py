@@ -1,17 +1,13 @@
-"""The posterior as users ask it questions: their tables in, and their tables out.
-
-The modules that answer are imported by the methods that need them, so that a query loads only its own
-kernels, and a posterior that is only described or saved loads none.
-"""
+"""The posterior as users ask it questions: their tables in, and their tables out."""
 
 from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -21,27 +17,19 @@ from spnmc.cells import Cells
 from spnmc.circuit.anatomy import circuit_size
 from spnmc.errors import SpnmcError
 from spnmc.options import chosen_seed, one_of, whole_number
-from spnmc.run import Run
-from spnmc.table import ReadOptions, Schema, assemble, read_cells, read_chunks
+from spnmc.streaming import RowStreams
+from spnmc.table import ReadOptions, assemble, read_cells, read_chunks
 from spnmc.table.source import MAX_ROWS
 from spnmc.table.write import written_aside
 
-if TYPE_CHECKING:
-    from spnmc.circuit.mixture import Mixture
 
-SAMPLED_CELLS = 2**24  # in one chunk
-
-
-class Posterior:
+class Posterior(RowStreams):
     """The mixture of a run's draws. See docs/queries.md.
 
-    `rows` is any table or a file's path, and `read_options` says how to read a text file. `threads` defaults to
-    the CPUs that the process may use, and never changes an answer. Each `iter_` method yields its query's
-    answer a chunk of rows at a time.
+    `rows` is any table or a file's path, and `read_options` says how to read a text file. `threads` defaults
+    to the CPUs that the process may use, and never changes an answer. Each row query also has an `iter_`
+    form, which yields the answer in chunks.
     """
-
-    def __init__(self, run: Run) -> None:
-        self.run = run
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Posterior, (self.run,)
@@ -54,17 +42,6 @@ class Posterior:
             f"edges: {self.size:,}>"
         )
 
-    @property
-    def schema(self) -> Schema:
-        return self.run.schema
-
-    @cached_property
-    def mixture(self) -> Mixture:
-        """The same model, of encoded cells."""
-        from spnmc.circuit.mixture import Mixture
-
-        return Mixture(self.run.draws, self.run.weights, self.run.columns)
-
     @cached_property
     def size(self) -> int:
         """The edges of the posterior as one plain SPN."""
@@ -75,14 +52,7 @@ class Posterior:
         """A column's labels, in the order of `predict_proba`. A real column has none."""
         return self.schema.modelled[self.schema.index(column)].labels
 
-    def log_prob(self, rows: Any, given: Any = None, **keywords: Any) -> Any:
-        """Each row's log-probability in nats, a missing cell summed out; or that of the rest `given` columns.
-
-        With `spread=True`, a pair: those, and their standard deviations over the draws.
-        """
-        return _joined(self.iter_log_prob(rows, given, **keywords))
-
-    def iter_log_prob(
+    def log_prob(
         self,
         rows: Any,
         given: Any = None,
@@ -90,19 +60,14 @@ class Posterior:
         spread: bool = False,
         threads: int | None = None,
         read_options: ReadOptions | None = None,
-    ) -> Iterator[Any]:
-        from spnmc.circuit.mixture import hide
+    ) -> Any:
+        """Each row's log-probability in nats, a missing cell summed out; or that of the rest `given` columns.
 
-        is_asked = np.ones(self.schema.n_columns, bool)
-        is_asked[answers.indices(self.schema, () if given is None else given)] = False
-        jacobian = (self.schema.log_jacobian * is_asked)[self.mixture.columns.n_discrete :]
-        for chunk in read_chunks(rows, self.schema, options=read_options):
-            cells = chunk.cells
-            log_prob = self.mixture.log_prob(cells, threads) + (~np.isnan(cells.reals) * jacobian).sum(axis=1)
-            evidence = None if is_asked.all() else hide(cells, is_asked)
-            if evidence is not None:
-                log_prob -= self.mixture.log_prob(evidence, threads)
-            yield (log_prob, self.mixture.spread(cells, evidence, threads)) if spread else log_prob
+        With `spread=True`, a pair: those, and their standard deviations over the draws.
+        """
+        return _joined(
+            self.iter_log_prob(rows, given, spread=spread, threads=threads, read_options=read_options)
+        )
 
     def sample(
         self,
@@ -115,34 +80,7 @@ class Posterior:
         """n independent rows that hold the `given` {column: value}, as the kind of table that was fitted."""
         return answers.renumbered(assemble(self.iter_sample(n, given, seed, threads=threads)))
 
-    def iter_sample(
-        self,
-        n: int,
-        given: Mapping[Any, Any] | None = None,
-        seed: int | None = None,
-        *,
-        threads: int | None = None,
-    ) -> Iterator[Any]:
-        from spnmc.circuit.samples import sample
-
-        n, rng = whole_number("the number of rows", n, 0, MAX_ROWS), np.random.default_rng(chosen_seed(seed))
-        evidence, step = (
-            answers.evidence(self.schema, given),
-            min(SAMPLED_CELLS // self.schema.n_columns, 2**17),
-        )
-        for first in range(0, max(n, 1), step):
-            yield self.schema.decode(sample(self.mixture, evidence, min(step, n - first), rng, threads)[:, 0])
-
-    def impute(self, rows: Any, **keywords: Any) -> Any:
-        """The same table, with each missing cell's likeliest label, or mean, given the rest of its row.
-
-        With `confidence=True`, a pair: that, and a table of each filled label's probability, or of each
-        filled number's standard deviation. With `imputations=m` (and a `seed`), a list of m tables,
-        in which each row's missing cells are sampled together.
-        """
-        return _joined(self.iter_impute(rows, **keywords))
-
-    def iter_impute(
+    def impute(
         self,
         rows: Any,
         *,
@@ -151,46 +89,34 @@ class Posterior:
         seed: int | None = None,
         threads: int | None = None,
         read_options: ReadOptions | None = None,
-    ) -> Iterator[Any]:
-        from spnmc.circuit.expectation import impute
-        from spnmc.circuit.samples import sample
+    ) -> Any:
+        """The same table, with each missing cell's likeliest label, or mean, given the rest of its row.
 
-        if confidence and imputations is not None:
-            raise SpnmcError("sampled imputations have no confidence: ask for one or the other")
-        rng = np.random.default_rng(chosen_seed(seed))
-        for chunk in read_chunks(rows, self.schema, options=read_options):
-            if imputations is not None:
-                n = whole_number("imputations", imputations, 1, MAX_ROWS)
-                yield list(map(chunk.filled, sample(self.mixture, chunk.cells, n, rng, threads)))
-                continue
-            imputed = impute(self.mixture, chunk.cells, threads)
-            table = chunk.filled(imputed.cells)
-            yield (table, answers.confidence(self.schema, imputed.confidence, table)) if confidence else table
+        With `confidence=True`, a pair: that, and a table of each filled label's probability, or of each
+        filled number's standard deviation. With `imputations=m` (and a `seed`), a list of m tables,
+        in which each row's missing cells are sampled together.
+        """
+        return _joined(
+            self.iter_impute(
+                rows,
+                confidence=confidence,
+                imputations=imputations,
+                seed=seed,
+                threads=threads,
+                read_options=read_options,
+            )
+        )
 
-    def complete(self, rows: Any, **keywords: Any) -> Any:
+    def complete(
+        self, rows: Any, *, threads: int | None = None, read_options: ReadOptions | None = None
+    ) -> Any:
         """The same table, with each row's missing cells set to values that are probable together.
 
         This is approximate: max-product finds the likeliest single path, not the likeliest sum of paths.
         """
-        return assemble(self.iter_complete(rows, **keywords))
+        return assemble(self.iter_complete(rows, threads=threads, read_options=read_options))
 
-    def iter_complete(
-        self, rows: Any, *, threads: int | None = None, read_options: ReadOptions | None = None
-    ) -> Iterator[Any]:
-        from spnmc.circuit.completion import complete
-
-        for chunk in read_chunks(rows, self.schema, options=read_options):
-            yield chunk.filled(complete(self.mixture, chunk.cells, threads))
-
-    def predict_proba(self, rows: Any, column: Any, **keywords: Any) -> Any:
-        """[rows, `labels(column)`] given each row's other cells; for a real column [rows, (mean, deviation)].
-
-        The column's own value is ignored, and the table may lack it. With `spread=True`, a pair: that array,
-        and the standard deviation of each of its entries over the draws.
-        """
-        return _joined(self.iter_predict_proba(rows, column, **keywords))
-
-    def iter_predict_proba(
+    def predict_proba(
         self,
         rows: Any,
         column: Any,
@@ -198,30 +124,23 @@ class Posterior:
         spread: bool = False,
         threads: int | None = None,
         read_options: ReadOptions | None = None,
-    ) -> Iterator[Any]:
-        from spnmc.circuit.expectation import predict, prediction_spread
+    ) -> Any:
+        """[rows, `labels(column)`] given each row's other cells; for a real column [rows, (mean, deviation)].
 
-        index = self.schema.index(column)
-        target = self.schema.modelled[index]
-        for chunk in read_chunks(rows, self.schema, may_lack=[column], options=read_options):
-            for part, encoded, _ in predict(self.mixture, chunk.cells, index, threads):
-                answer = answers.in_users_unit(target, encoded)
-                if spread:
-                    deviation = prediction_spread(self.mixture, chunk.cells.take(part), index, threads)
-                    yield answer, deviation * target.scale
-                else:
-                    yield answer
+        The column's own value is ignored, and the table may lack it. With `spread=True`, a pair: that array,
+        and the standard deviation of each of its entries over the draws.
+        """
+        return _joined(
+            self.iter_predict_proba(rows, column, spread=spread, threads=threads, read_options=read_options)
+        )
 
-    def predict(self, rows: Any, column: Any, **keywords: Any) -> np.ndarray:
-        """Each row's likeliest label of the column, or its mean, given the row's other cells."""
-        return np.concatenate(list(self.iter_predict(rows, column, **keywords)))
-
-    def iter_predict(
+    def predict(
         self, rows: Any, column: Any, *, threads: int | None = None, read_options: ReadOptions | None = None
-    ) -> Iterator[np.ndarray]:
-        target = self.schema.modelled[self.schema.index(column)]
-        for part in self.iter_predict_proba(rows, column, threads=threads, read_options=read_options):
-            yield part[:, 0] if target.kind == "real" else target.decode(part.argmax(axis=1))
+    ) -> np.ndarray:
+        """Each row's likeliest label of the column, or its mean, given the row's other cells."""
+        return np.concatenate(
+            list(self.iter_predict(rows, column, threads=threads, read_options=read_options))
+        )
 
     def marginals(self, given: Mapping[Any, Any] | None = None) -> dict[Any, Marginal]:
         """Each column's distribution by its name, in the table's order; or the others' `given` values."""
@@ -259,7 +178,7 @@ class Posterior:
         threads: int | None = None,
         read_options: ReadOptions | None = None,
     ) -> list[Surprise]:
-        """The n least probable rows (default: of the training table), each with its least expected `cells`."""
+        """The n least probable rows (by default, of training), each with its least expected `cells`."""
         from spnmc.circuit.surprise import explain, least_probable
 
         if rows is not None:

@@ -47,7 +47,7 @@ def dot_text(
 
 
 def _text(value: object) -> str:
-    """Letters and digits stay, and all else becomes a character reference, which Graphviz never interprets."""
+    """Punctuation becomes character references, so that no name is read as markup."""
     text = str(value) if len(str(value)) <= LONGEST_TEXT else f"{str(value)[: LONGEST_TEXT - 3]}..."
     printable = (char if char.isprintable() else " " for char in text.replace("\\", "\\\\"))
     return "".join(char if char.isalnum() or char in " ._-%" else f"&#{ord(char)};" for char in printable)

@@ -42,7 +42,7 @@ class Outcomes:
         self.real_slot[self.reals - columns.n_discrete] = np.arange(len(self.reals))
 
     def distribution(self, expected: Expectation, place: int) -> np.ndarray:
-        """Of a chosen column: [rows, labels], renormalised without unseen ones, or [rows, (mean, deviation)]."""
+        """A chosen column's [rows, labels], renormalised without unseen ones, or [rows, (mean, sd)]."""
         if (real := place - len(self.discrete)) >= 0:
             return np.column_stack([expected.mean[:, real], expected.deviation[:, real]])
         chances = expected.chance[:, self.start[place] : self.start[place + 1]].astype(np.float64)

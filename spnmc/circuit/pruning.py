@@ -62,7 +62,7 @@ def _reachable(anatomy: Anatomy, is_used: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def _leaves(anatomy: Anatomy, counts: np.ndarray) -> dict[str, np.ndarray]:
-    """Rows that a product gains count as missing in its leaves; if it loses rows, they shrink in proportion."""
+    """A product's new rows count as missing in its leaves; if it loses rows, they shrink in proportion."""
     draw, columns, product = anatomy.draw, anatomy.columns, anatomy.leaf_product
     ratio = np.minimum(counts / draw.product_count, 1.0)
     leaf_count, leaf_rows = (

@@ -52,7 +52,7 @@ def sample_from(
         index, wanted, seed = job
         circuit, space.values.random_state = mixture.circuit(index), int(seed)
         samples = Samples(n_rows=evidence.n_rows, wanted=wanted, cells=cells)
-        samples.allocate(stack=columns.n_columns + columns.n_reals + 1)
+        samples.allocate(queue=columns.n_columns + columns.n_reals + 1, reached=circuit.net.n_edges)
         for first, last in space.calls(circuit, range(len(wanted))):
             sample_rows(circuit.net, table, space.rows, space.values, samples, first, last)
 

@@ -28,10 +28,10 @@ def least_probable(
 
 
 def explain(mixture: Mixture, cells: Cells, threads: int | None) -> tuple[np.ndarray, np.ndarray]:
-    """[rows, columns] of -log p(cell | the row's other cells), and of what those cells would impute.
+    """[rows, columns] of log p(imputed) / p(cell) given the row's other cells, and of the imputed values.
 
-    A real cell's density is taken per sqrt(2 pi) predicted deviations. That frees it of its unit, and gives
-    z**2 / 2 under a Gaussian.
+    For a real cell p(imputed) is the peak of a Gaussian with the predicted deviation. That frees the ratio of
+    its unit, and makes it z**2 / 2 where the prediction is Gaussian.
     """
     whole, known = mixture.log_prob(cells, threads), ~np.isnan(cells.to_matrix())
     nats, expected = np.full((2, *known.shape), np.nan)
@@ -43,9 +43,9 @@ def explain(mixture: Mixture, cells: Cells, threads: int | None) -> tuple[np.nda
             mixture, hide(cells.take(row), column[:, None] == np.arange(cells.n_columns)), threads
         )
         own = np.arange(len(row)), column
-        width = np.where(
-            column < mixture.columns.n_discrete, 1, imputed.confidence[own] * math.sqrt(math.tau)
-        )
-        nats[row, column] = imputed.log_prob - whole[row] - np.log(width.clip(1e-30))
+        log_confidence = np.log(imputed.confidence[own].clip(1e-30))
+        is_real = column >= mixture.columns.n_discrete
+        log_peak = np.where(is_real, -log_confidence - 0.5 * math.log(math.tau), log_confidence)
+        nats[row, column] = log_peak - (whole[row] - imputed.log_prob)
         expected[row, column] = imputed.cells[own]
     return nats, expected

@@ -19,7 +19,7 @@ class Intervals(Struct):
 
 @inline
 def _student_below(gap: float, sharpness: float, power: float) -> float:
-    """Hill's (1970) transformation of a Student t to a Gaussian, taking one degree of freedom as the least."""
+    """Hill's (1970) transformation of a Student t to a Gaussian, with at least one degree of freedom."""
     a = max(2.0 * power - 1.5, 0.5)
     b, y = 48.0 * a * a, a * math.log(1.0 + sharpness * gap * gap)
     series = (((-0.4 * y - 3.3) * y - 24.0) * y - 85.5) / (0.8 * y * y + 100.0 + b) + y + 3.0
