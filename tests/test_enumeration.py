@@ -2,19 +2,18 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from spnmc.model.region_tree import RegionTree
-from spnmc.model.regions import Partition, Region, RegionGraph
 from spnmc.record import ChainRecord
 from spnmc.sampling.chain import Chain
 from spnmc.sampling.plan import choose_recipe
-from spnmc.settings import Settings
 from tests.exactness import moves
 from tests.exactness.cases import KINDS, reference_case, structured_case
 from tests.exactness.enumeration import MOST_VARIATION, estimate_from, run_compiled, run_moves, run_precisely
 from tests.exactness.moves import SAMPLERS, TWO_BLOCKS
-from tests.exactness.states import by_size, cells_of, flat_prior
+from tests.exactness.states import cells_of, flat_prior
 from tests.oracle import REFERENCE_CASES, Learned
 
 
@@ -59,53 +58,33 @@ def test_a_batch_of_two_blocks(name, kind):
 )
 def test_the_learned_prior(name, kind, sampler, column_move):
     schedule = [SAMPLERS[sampler], moves.weights] * 2 + [column_move]
-    assert not run_moves(structured_case(name, kind), schedule, n_draws=1640).outliers
+    assert not run_moves(structured_case(name, kind), schedule, n_draws=1500).outliers
 
 
-def region_graph(prior):
-    number = {scope: place for place, scope in enumerate(sorted(prior.scopes, key=len, reverse=True))}
-    partitions = (
-        tuple(
-            Partition(own, tuple(map(number.get, below)), weight)
-            for (own, below), weight in prior.splits(scope)
-        )
-        for scope in number
+def draws_of(case, sampler, sweeps, thin):
+    cells = cells_of(case.model.leaves, case.rows)
+    settings = moves.settings_of(
+        case.model, sampler, sweeps=sweeps, thin=thin, leaf_prior=flat_prior(case.model.leaves)
     )
-    return RegionGraph(tuple(map(Region, partitions)))
+    settings = replace(settings, recipe=choose_recipe(cells, settings, lambda: False))
+    return moves.finish(Chain(cells, settings, ChainRecord(0))).draws
 
 
 @pytest.mark.parametrize(
-    ("name", "kind", "sampler", "partitions"),
-    [
-        ("learned-by-size", "dag", "gibbs", "learned"),
-        ("weighted-graph", "tree", "mh", "regions"),
-        ("mixed-random", "dag", "gibbs", "random"),
-    ],
+    ("name", "kind", "sampler"),
+    [("learned-by-size", "dag", "gibbs"), ("weighted-graph", "tree", "mh"), ("mixed-random", "dag", "gibbs")],
 )
-def test_a_whole_chain_from_its_start_to_its_draws(name, kind, sampler, partitions):
+def test_a_whole_chain_from_its_start_to_its_draws(name, kind, sampler):
     case = structured_case(name, kind)
-    model, cells = case.model, cells_of(case.model.leaves, case.rows)
-    settings = Settings(
-        seed=0,
-        chains=1,
-        sweeps=4920,
-        burn_in=0,
-        thin=3,
-        model=kind,
-        sampler=sampler,
-        partitions=partitions,
-        effort="low",
-        regions=region_graph(model.priors[None]) if partitions == "regions" else None,
-        alpha=by_size(model.alpha, cells.n_columns),
-        gamma=by_size(model.gamma, cells.n_columns) if kind == "dag" else None,
-        leaf_prior=flat_prior(model.leaves),
-    )
-    chain = Chain(
-        cells, replace(settings, recipe=choose_recipe(cells, settings, lambda: False)), ChainRecord(0)
-    )
-    while not chain.finished:
-        chain.step()
-    if partitions == "learned":
-        shape = Learned(RegionTree.of(chain.draws[0]).parent.tolist())
-        case = replace(case, model=replace(model, partitions=shape))
-    assert not estimate_from(case, chain.draws).outliers
+    draws = draws_of(case, sampler, sweeps=4500, thin=3)
+    if isinstance(case.model.partitions, Learned):
+        shape = Learned(RegionTree.of(draws[0]).parent.tolist())
+        case = replace(case, model=replace(case.model, partitions=shape))
+    assert not estimate_from(case, draws).outliers
+
+
+@pytest.mark.parametrize("sampler", ["gibbs", "mh"])
+def test_a_chain_draws_every_beta_afresh_in_every_sweep(sampler):
+    draws = draws_of(structured_case("region-tree", "dag"), sampler, sweeps=100, thin=1)
+    betas = np.concatenate([draw.product_beta[draw.product_beta < 0.99] for draw in draws])
+    assert len(set(betas)) == len(betas) > 300

@@ -27,7 +27,7 @@ WEIGHTED_GRAPH = _graph(
 MIXTURE_TREE = _graph([([{0, 1}, {2}, {3}], 1)], [([{0}, {1}], 1)], [([{3}], 1)])
 
 BINARY_ROWS = [[1, 1, 0, 0], [1, 1, 1, 1], [0, None, 1, 1], [0, 1, 0, 0]]
-WIDE_ROWS = [[1, 1, 0, 0, 1], [1, 1, 1, 1, 0], [0, 0, 1, 1, None], [0, 0, 0, 0, 1]]
+WIDE_ROWS = [[1, 1, 0, 0, 1, 1], [1, 1, 1, 1, 0, 0], [0, 0, 1, 1, None, 1]]
 MIXED_ROWS = [[1, 0, -1.0, 0.5], [1, 2, -1.0, None], [0, None, 0.75, 0.5], [None, 2, 1.25, -1.5]]
 MIXED_QUERIES = [
     [1, 0, -1.0, 0.5],
@@ -72,6 +72,6 @@ def structured_case(name, kind):
         "mixed-random": (mixed, "random", sized, MIXED_ROWS, MIXED_QUERIES),
         "learned-mixed": (mixed, Learned([-1, 0]), (1.5, 2.0), MIXED_ROWS, MIXED_QUERIES),
         "learned-by-size": (coins, Learned([-1, 0]), sized, BINARY_ROWS),
-        "learned-fork": (COINS, Learned([-1, 0, 0]), (1.5, 2.0), WIDE_ROWS, WIDE_ROWS),
+        "learned-fork": ([*COINS, Beta(1, 1)], Learned([-1, 0, 0]), (1.5, 2.0), WIDE_ROWS, WIDE_ROWS),
     }[name]
     return Case(Model(leaves, kind, partitions, alpha, gamma), *table)

@@ -5,11 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from spnmc.kernels.layout import LANES
+from spnmc.model.regions import Partition, Region, RegionGraph
+from spnmc.record import ChainRecord
+from spnmc.sampling.chain import Chain
 from spnmc.sampling.moves.columns import move_columns
 from spnmc.sampling.moves.leaf_priors import resample_leaf_priors
 from spnmc.sampling.moves.weights import resample_weights
+from spnmc.settings import Settings
 from tests.exactness.states import by_size
-from tests.oracle import GammaPrior
+from tests.oracle import GammaPrior, Learned
 
 
 class Sampler(NamedTuple):
@@ -50,3 +54,54 @@ def columns(seating, model, group_size=8):
 def columns_in_pairs(seating, model):
     """Groups of two regions, which is less than a whole tree of three."""
     columns(seating, model, group_size=2)
+
+
+class ChainSweep(NamedTuple):
+    """One sweep of a `Chain`, with every move on its schedule. The leaf priors are inferred."""
+
+    sampler: str
+
+    def __call__(self, seating, model):
+        settings = settings_of(model, self.sampler, sweeps=1, thin=2, recipe={})
+        chain = Chain(seating.cells, settings, ChainRecord(0))
+        chain.seating = seating
+        finish(chain)
+
+
+def finish(chain):
+    while not chain.finished:
+        chain.step()
+    return chain
+
+
+def settings_of(model, sampler, **others):
+    n_columns, partitions, regions = len(model.leaves), model.partitions, None
+    if isinstance(partitions, Learned):
+        partitions = "learned"
+    elif isinstance(partitions, dict):
+        partitions, regions = "regions", _region_graph(model.priors[None])
+    return Settings(
+        seed=0,
+        chains=1,
+        burn_in=0,
+        model=model.kind,
+        sampler=sampler,
+        partitions=partitions,
+        effort="low",
+        regions=regions,
+        alpha=by_size(model.alpha, n_columns),
+        gamma=by_size(model.gamma, n_columns) if model.kind == "dag" else None,
+        **others,
+    )
+
+
+def _region_graph(prior):
+    number = {scope: place for place, scope in enumerate(sorted(prior.scopes, key=len, reverse=True))}
+    partitions = (
+        tuple(
+            Partition(own, tuple(map(number.get, below)), weight)
+            for (own, below), weight in prior.splits(scope)
+        )
+        for scope in number
+    )
+    return RegionGraph(tuple(map(Region, partitions)))

@@ -13,7 +13,15 @@ from tests.exactness.cases import (
     mixed_leaves,
 )
 from tests.exactness.geweke import INFERRED, Scenario
-from tests.exactness.moves import SAMPLERS, TWO_BLOCKS, columns, columns_in_pairs, leaf_priors, weights
+from tests.exactness.moves import (
+    SAMPLERS,
+    TWO_BLOCKS,
+    ChainSweep,
+    columns,
+    columns_in_pairs,
+    leaf_priors,
+    weights,
+)
 from tests.oracle import Learned, Model
 
 MIXED = mixed_leaves()
@@ -57,14 +65,14 @@ def _scenarios(kind):
     yield "columns-in-pairs", Scenario(fork, [columns_in_pairs], PLACED, repeats=2, n_chains=500)
 
     together = {"changes": "products", "rounds": 3, "n_chains": 300, "infers_leaves": True}
-    learned = inferred(WIDE, Learned([-1, 0, 1]))
-    first, second = ("gibbs-all", "mh") if kind == "dag" else ("mh", "gibbs-all")
-    yield (
-        f"all-learned-{first}",
-        Scenario(learned, [SAMPLERS[first], columns, leaf_priors, weights], **together),
+    learned, samplers = (
+        inferred(WIDE, Learned([-1, 0, 1])),
+        ["gibbs", "mh"] if kind == "dag" else ["mh", "gibbs"],
     )
-    schedule = [SAMPLERS[second], leaf_priors, weights]
-    yield f"all-random-{second}", Scenario(inferred(MIXED, "random"), schedule, repeats=2, **together)
+    for name, sampler, whole in zip(
+        ("learned", "random"), samplers, (learned, inferred(MIXED, "random")), strict=True
+    ):
+        yield f"chain-{name}-{sampler}", Scenario(whole, [ChainSweep(sampler)], **together)
 
 
 SCENARIOS = {f"{kind}-{name}": scenario for kind in KINDS for name, scenario in _scenarios(kind)}

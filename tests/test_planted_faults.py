@@ -1,0 +1,68 @@
+"""The harnesses fail on samplers that are wrong in the ways that are easy to get wrong."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from spnmc.kernels.hyper import count_tables, resample_beta
+from spnmc.sampling.moves import columns, leaf_priors, weights
+from tests.exactness import driver
+from tests.exactness.cases import reference_case
+from tests.exactness.enumeration import MOST_VARIATION, run_precisely
+from tests.exactness.moves import SAMPLERS
+from tests.exactness.scenarios import SCENARIOS
+
+
+@pytest.mark.parametrize(
+    ("fault", "name", "sampler"),
+    [
+        pytest.param(driver.CACHED_LIKELIHOOD, "tree-3", "mh", id="cached-likelihood"),
+        pytest.param(driver.UNCORRECTED_BIRTHS, "dag-4", "gibbs-1", id="uncorrected-births"),
+        pytest.param(driver.BETA_AT_BIRTHS, "dag-4", "mh", id="beta-at-births"),
+    ],
+)
+def test_enumeration_sees_a_wrong_sampler(fault, name, sampler):
+    estimate = run_precisely(reference_case(name), SAMPLERS[sampler], fault)
+    assert estimate.outliers
+    assert estimate.total_variation > MOST_VARIATION
+
+
+def test_enumeration_sees_unborn_products_scored_as_the_prior_mean():
+    estimate = run_precisely(reference_case("dag-4"), SAMPLERS["mh"], driver.PRIOR_MEAN_SCORES)
+    assert "p(1, 1, 1, 1)" in estimate.outliers
+
+
+def test_geweke_sees_beta_drawn_before_gamma(monkeypatch):
+    def wrong_order(seating, model):
+        count_tables(seating.net, seating.tally, False)
+        resample_beta(seating.net, seating.tally)
+        weights.resample_weights(seating, True, True)
+
+    monkeypatch.setattr(weights, "resample_beta", lambda net, tally: None)
+    scenario = replace(SCENARIOS["dag-concentrations-graph"], moves=[wrong_order], repeats=1)
+    assert "lower unused mass against gamma" in scenario.run()
+
+
+def test_geweke_sees_a_missing_jacobian_in_the_leaf_priors(monkeypatch):
+    right = leaf_priors.hyperprior
+
+    def times_the_parameter(columns):
+        centre, spread, on_log = right(columns)
+        return centre + on_log * spread**2, spread, on_log
+
+    monkeypatch.setattr(leaf_priors, "hyperprior", times_the_parameter)
+    scenario = SCENARIOS["dag-leaf-priors"]
+    monkeypatch.setattr(scenario, "n_chains", 300)
+    assert {"Beta prior", "Dirichlet prior", "NormalInverseGamma prior"} <= scenario.run().keys()
+
+
+def test_geweke_sees_column_moves_that_ignore_resized_scopes(monkeypatch):
+    monkeypatch.setattr(columns, "_log_seating", lambda *arguments: 0.0)
+    assert SCENARIOS["dag-columns-by-size"].run()
+
+
+def test_geweke_sees_columns_sent_to_their_best_region(monkeypatch):
+    right = columns.entry_evidence
+    monkeypatch.setattr(columns, "entry_evidence", lambda net: np.multiply(right(net), 1000))
+    assert SCENARIOS["tree-columns-in-pairs"].run()
