@@ -210,11 +210,13 @@ class Posterior(RowStreams):
 
         It is chosen to explain `rows`, best ones held out from training; by default, the mixture's samples.
         """
-        from spnmc.circuit.compression import compress, compressed_run, edge_budget
+        from spnmc.circuit.compression import compress, compressed_run, edge_budget, trust
 
         budget = edge_budget(self.size, fraction, max_edges)
         cells = None if rows is None else read_cells(rows, self.schema, options=read_options)
-        small = compress(self.mixture, budget, cells, np.random.default_rng(chosen_seed(seed)), threads)
+        small = compress(
+            self.mixture, budget, cells, trust(self.run), np.random.default_rng(chosen_seed(seed)), threads
+        )
         return Posterior(compressed_run(self.run, small))
 
     def save(self, path: str | os.PathLike[str], slim: bool = False, force: bool = False) -> None:

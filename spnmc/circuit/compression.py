@@ -12,15 +12,16 @@ from spnmc.cells import Cells, concatenate
 from spnmc.circuit.anatomy import Anatomy, mixture_size
 from spnmc.circuit.mixture import Mixture, batches, encode, no_evidence
 from spnmc.circuit.pruning import pruned
-from spnmc.circuit.samples import choose_draws, sample_from
+from spnmc.circuit.samples import sample_from
 from spnmc.errors import SpnmcError
 from spnmc.kernels.layout import Draw
 from spnmc.model.columns import offsets
 from spnmc.options import whole_number
+from spnmc.record import TRACES
 from spnmc.run import Run
 
 MOST_ROWS, SAMPLED_ROWS = 8192, 4096
-MOST_PRUNED = 8  # draws tried, when not even one fits
+MOST_PRUNED = 4  # draws tried, when not even one fits
 WEIGHING_ROUNDS = 8  # of EM; few, since the rows that chose the draws would overfit their weights
 
 
@@ -38,13 +39,30 @@ def edge_budget(size: int, fraction: float, max_edges: int | None) -> int:
     return int(size * fraction)
 
 
+def trust(run: Run) -> np.ndarray:
+    """A weight for each draw of the run's mixture: its own, or else by its chain's leave-one-out fit.
+
+    Samples cannot show that a chain fits the data badly, so such a chain must supply few of them.
+    """
+    if run.weights is not None:
+        return run.weights[run.weights > 0]
+    traces = [chain.trace[-5:, TRACES.index("log_prob")] for chain in run.chains for _ in chain.draws]
+    fits = np.array([trace.mean() if len(trace) else 0.0 for trace in traces])
+    return np.exp(fits - fits.max())
+
+
 def compress(
-    mixture: Mixture, max_edges: int, rows: Cells | None, rng: np.random.Generator, threads: int | None
+    mixture: Mixture,
+    max_edges: int,
+    rows: Cells | None,
+    trusted: np.ndarray,
+    rng: np.random.Generator,
+    threads: int | None,
 ) -> list[Part]:
-    """Draws of at most `max_edges` in all that explain the rows, or else the mixture's own samples."""
+    """Draws of at most `max_edges` in all that explain the rows, or else samples of the trusted draws."""
     columns, authors = mixture.columns, None
     if rows is None:
-        rows, authors = _samples(mixture, rng, threads)
+        rows, authors = _samples(mixture, trusted, rng, threads)
     elif not rows.n_rows:
         raise SpnmcError("there are no rows to choose the draws by")
     elif rows.n_rows > MOST_ROWS:
@@ -68,10 +86,12 @@ def compress(
     ]
 
 
-def _samples(mixture: Mixture, rng: np.random.Generator, threads: int | None) -> tuple[Cells, np.ndarray]:
+def _samples(
+    mixture: Mixture, weights: np.ndarray, rng: np.random.Generator, threads: int | None
+) -> tuple[Cells, np.ndarray]:
     """Rows, and [draws, rows] flags of the draw that each came from."""
     nothing = no_evidence(mixture.columns)
-    chosen = choose_draws(mixture, nothing, SAMPLED_ROWS, rng, threads)
+    chosen = rng.choice(len(weights), (SAMPLED_ROWS, 1), p=weights / weights.sum())
     parts = [
         encode(sample_from(mixture, nothing, chosen[rows], rng, threads)[:, 0], mixture.columns)
         for rows in batches(SAMPLED_ROWS, mixture.columns.n_columns)

@@ -7,14 +7,18 @@ from bisect import bisect_right
 import numpy as np
 
 from spnmc.circuit.anatomy import Anatomy
+from spnmc.circuit.merging import merged
 from spnmc.kernels.layout import ROOT, Draw
 from spnmc.model.columns import Columns, offsets
 from spnmc.model.draw import changed, is_tree_model
 
 
 def pruned(draw: Draw, columns: Columns, max_edges: int) -> Draw:
-    """The most of the heaviest products that fit; if none do, the draw's one heaviest path."""
+    """Merged where it can be, then the most of its heaviest products that fit; if none do, one path."""
+    draw = merged(draw, columns, max_edges)
     anatomy = Anatomy(draw, columns)
+    if anatomy.size <= max_edges:
+        return draw
     rank = np.argsort(np.argsort(-draw.product_count, kind="stable"))
 
     def keeping(n_products: int) -> Draw:

@@ -17,10 +17,10 @@ def sample(
     mixture: Mixture, evidence: Cells, n: int, rng: np.random.Generator, threads: int | None = None
 ) -> np.ndarray:
     """[n, rows, columns]: n independent completions of each row of the evidence."""
-    return sample_from(mixture, evidence, choose_draws(mixture, evidence, n, rng, threads), rng, threads)
+    return sample_from(mixture, evidence, _choose_draws(mixture, evidence, n, rng, threads), rng, threads)
 
 
-def choose_draws(
+def _choose_draws(
     mixture: Mixture, evidence: Cells, n: int, rng: np.random.Generator, threads: int | None
 ) -> np.ndarray:
     """[n, rows]: draw d with probability proportional to weight_d * p_d(row)."""
