@@ -64,7 +64,9 @@ def report(name: str, posterior, valid: np.ndarray) -> None:
             f"{imputing / whole:.1f} times scoring them whole"
         )
     many = np.tile(rows, (8, 1))
-    one, two = (best_time(partial(posterior.log_prob, many, threads=threads), time.perf_counter) for threads in (1, 2))
+    one, two = (
+        best_time(partial(posterior.log_prob, many, threads=threads), time.perf_counter) for threads in (1, 2)
+    )
     print(f"  scoring on two threads: {one / two:.2f} times one")
 
     small = posterior.compress(0.1)
