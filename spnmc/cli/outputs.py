@@ -1,0 +1,27 @@
+"""The commands that write a run in another form."""
+
+from __future__ import annotations
+
+import os
+from argparse import Namespace
+
+from spnmc.api import load
+from spnmc.cli.files import protect_file
+from spnmc.report import write_report
+
+
+def report(args: Namespace) -> None:
+    protect_file(args.output, args.force, args.run)
+    title = os.path.basename(args.run)
+    write_report(load(args.run), args.output, title=title, chain=args.chain, threads=args.threads)
+
+
+def export(args: Namespace) -> None:
+    protect_file(args.output, args.force, args.run)
+    by_suffix = "dot" if args.output.lower().endswith((".dot", ".gv")) else "sparc"
+    load(args.run, draws_only=True).export(args.output, args.format or by_suffix)
+
+
+def slim(args: Namespace) -> None:
+    protect_file(args.output, args.force, args.run)
+    load(args.run, draws_only=True).save(args.output, slim=True, force=args.force)

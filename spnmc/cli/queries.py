@@ -1,0 +1,199 @@
+"""The commands that ask a posterior questions. Those on rows hold one chunk of them at a time."""
+
+from __future__ import annotations
+
+import json
+import logging
+import math
+import os
+import sys
+from argparse import Namespace
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spnmc.api import load
+from spnmc.cli.files import STANDARD_OUTPUT, is_same_file, protect, protect_file, read_options, write_rows
+from spnmc.errors import SpnmcError
+from spnmc.options import chosen_seed, whole_number
+from spnmc.table import Table
+from spnmc.table.source import MAX_ROWS
+
+MOST_IMPUTATIONS = 1000
+
+
+@dataclass
+class _Moments:
+    count: int = 0
+    mean: float = 0.0
+    squares: float = 0.0  # of deviations from the mean
+
+    def add(self, values: np.ndarray) -> None:
+        if len(values):
+            shift, share = float(values.mean()) - self.mean, len(values) / (self.count + len(values))
+            self.squares += float(values.var()) * len(values) + shift**2 * self.count * share
+            self.mean += shift * share
+            self.count += len(values)
+
+    @property
+    def standard_error(self) -> float | None:
+        return math.sqrt(self.squares / (self.count - 1) / self.count) if self.count > 1 else None
+
+
+def score(args: Namespace) -> None:
+    if args.spread and args.output is None:
+        raise SpnmcError("--spread is a figure for each row: name a file for them with -o")
+    protect(args.output, args.force, args.run, args.table)
+    posterior, moments = load(args.run, draws_only=True), _Moments()
+
+    def parts() -> Iterator[dict[str, np.ndarray]]:
+        for part in posterior.iter_log_prob(args.table, args.given, spread=args.spread, **_reading(args)):
+            columns = dict(zip(("log_prob", "spread"), part if args.spread else [part], strict=False))
+            moments.add(columns["log_prob"])
+            yield columns
+        if not moments.count:
+            raise SpnmcError(f"{args.table}: the table has no rows")
+
+    if args.output is None:
+        deque(parts(), maxlen=0)
+    else:
+        write_rows(args.output, parts())
+    error = moments.standard_error
+    summary = f"mean log-probability {moments.mean:.4f} nats over {moments.count:,} rows"
+    summary += "" if error is None else f" (standard error {error:.4f})"
+    if args.json:
+        summary = json.dumps({"mean_log_prob": moments.mean, "rows": moments.count, "standard_error": error})
+    print(summary, file=sys.stderr if args.output == "-" else sys.stdout)
+
+
+def impute(args: Namespace) -> None:
+    reads_again = args.confidence is not None or args.imputations is not None
+    if reads_again and os.path.exists(args.table) and not os.path.isfile(args.table):
+        raise SpnmcError(f"{args.table}: --confidence and --imputations need a file that can be read again")
+    if args.imputations is not None:
+        return _impute_several(args)
+    if args.seed is not None:
+        raise SpnmcError("--seed is for sampled imputations: give --imputations too")
+    _protect_filled(args)
+    filled = partial(load(args.run, draws_only=True).iter_impute, args.table, **_reading(args))
+    if args.confidence is not None:  # first, since the table may be filled in place
+        protect_file(args.confidence, args.force, args.run, args.table)
+        if args.output and is_same_file(args.confidence, args.output):
+            raise SpnmcError(f"{args.output} is named by both -o and --confidence")
+        write_rows(args.confidence, (confidence for _, confidence in filled(confidence=True)))
+    write_rows(args.output, filled())
+
+
+def _impute_several(args: Namespace) -> None:
+    count = whole_number("--imputations", args.imputations, 1, MOST_IMPUTATIONS)
+    if args.output in STANDARD_OUTPUT:
+        raise SpnmcError("--imputations writes several files: give -o OUT.csv, for OUT-1.csv and so on")
+    ending = Path(args.output.removesuffix(".gz")).suffix + ".gz" * args.output.endswith(".gz")
+    paths = [f"{args.output.removesuffix(ending)}-{number}{ending}" for number in range(1, count + 1)]
+    for path in paths:
+        protect(path, args.force, args.run, args.table)
+    posterior = load(args.run, draws_only=True)
+    seeds = np.random.SeedSequence(chosen_seed(args.seed)).generate_state(count).tolist()
+    for path, seed in zip(paths, seeds, strict=True):
+        parts = posterior.iter_impute(args.table, imputations=1, seed=seed, **_reading(args))
+        write_rows(path, (table for (table,) in parts))
+
+
+def complete(args: Namespace) -> None:
+    _protect_filled(args)
+    write_rows(args.output, load(args.run, draws_only=True).iter_complete(args.table, **_reading(args)))
+
+
+def _protect_filled(args: Namespace) -> None:
+    if (
+        args.output
+        and not args.force
+        and os.path.isfile(args.table)
+        and is_same_file(args.output, args.table)
+    ):
+        raise SpnmcError(
+            f"{args.output} would lose which cells were missing: give --force to fill it in place"
+        )
+    protect(args.output, args.force, args.run)
+
+
+def predict(args: Namespace) -> None:
+    protect(args.output, args.force, args.run, args.table)
+    posterior = load(args.run, draws_only=True)
+    target = posterior.schema.modelled[posterior.schema.index(args.column)]
+    is_real = target.kind == "real"
+    figures = ["mean", "deviation"] if is_real else [f"p({label})" for label in target.labels]
+    names: list[Any] = figures + [f"spread of {name}" for name in figures if args.spread]
+
+    def parts() -> Iterator[Table]:
+        for part in posterior.iter_predict_proba(
+            args.table, args.column, spread=args.spread, **_reading(args)
+        ):
+            matrix = np.hstack(part) if args.spread else part
+            if is_real:
+                yield Table(names, list(matrix.T))
+            else:
+                likeliest = target.decode(matrix[:, : len(figures)].argmax(axis=1))
+                yield Table(["prediction", *names], [likeliest, *matrix.T])
+
+    write_rows(args.output, parts())
+
+
+def surprising(args: Namespace) -> None:
+    posterior = load(args.run, draws_only=args.table is not None)
+    found = posterior.surprising(args.table, args.n, cells=args.cells, **_reading(args))
+    if args.json:
+        print(
+            json.dumps([row._asdict() | {"cells": [cell._asdict() for cell in row.cells]} for row in found])
+        )
+        return
+    for row in found:
+        print(f"row {row.row} (from 0): log-probability {row.log_prob:.2f}")
+        for cell in row.cells:
+            value = "an unseen label" if cell.value is None else repr(cell.value)
+            expected = f"expected {cell.expected!r}" if cell.value != cell.expected else "as expected"
+            print(f"  column {cell.column!r} is {value}, {expected} ({cell.nats:.2f} nats)")
+
+
+def sample(args: Namespace) -> None:
+    protect(args.output, args.force, args.run)
+    given = dict(args.given or ())
+    if len(given) < len(set(args.given or ())):
+        raise SpnmcError("--given has two values for one column")
+    posterior = load(args.run, draws_only=True)
+    write_rows(args.output, posterior.iter_sample(args.n, given, args.seed, threads=args.threads))
+
+
+def information(args: Namespace) -> None:
+    protect(args.output, args.force, args.run)
+    count = whole_number("-n", args.n, 1, MAX_ROWS)
+    names, nats = load(args.run, draws_only=True).mutual_information(
+        args.columns, bins=args.bins, max_draws=args.max_draws, threads=args.threads
+    )
+    if args.output is not None:
+        write_rows(args.output, Table(["", *names], [np.array(names, object), *nats]))
+        return
+    firsts, seconds = np.triu_indices(len(names), 1)
+    print("    nats  columns")
+    for pair in np.argsort(-nats[firsts, seconds], kind="stable")[:count]:
+        first, second = firsts[pair], seconds[pair]
+        print(f"{nats[first, second]:8.4f}  {names[first]!r}, {names[second]!r}")
+
+
+def compress(args: Namespace) -> None:
+    protect_file(args.output, args.force, args.run, args.table)
+    posterior = load(args.run, draws_only=True)
+    small = posterior.compress(
+        args.fraction, max_edges=args.max_edges, rows=args.table, seed=args.seed, **_reading(args)
+    )
+    small.save(args.output, force=args.force)
+    logging.getLogger("spnmc").info(f"saved {args.output}: {small.size:,} of {posterior.size:,} edges")
+
+
+def _reading(args: Namespace) -> dict[str, Any]:
+    return {"threads": args.threads, "read_options": read_options(args)}

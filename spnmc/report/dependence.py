@@ -1,0 +1,64 @@
+"""The map of dependence between columns."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from spnmc.extras import require
+from spnmc.posterior import Posterior
+from spnmc.report.regions import outline
+from spnmc.report.style import AS_TEXT, MODEL, label, new_figure, tidy
+
+MOST_COLUMNS, MOST_DRAWS = 1000, 16
+_MOST_TICKS, _STRONGEST = 40, 15
+
+
+def plot_dependence(
+    posterior: Posterior,
+    columns: Any = None,
+    *,
+    max_draws: int | None = MOST_DRAWS,
+    threads: int | None = None,
+) -> Any:
+    """Mutual information as a map, beside its strongest pairs.
+
+    By default, of the first 1,000 columns in the order of a region tree, which puts related ones together.
+    """
+    if columns is None:
+        columns = [name for region in outline(posterior.run) for name in region.names][:MOST_COLUMNS]
+    names, nats = posterior.mutual_information(columns, max_draws=max_draws, threads=threads)
+    figure = new_figure(5.8)
+    left, right = figure.subfigures(1, 2, width_ratios=[2.3, 1])
+    _draw_map(left, names, nats)
+    _draw_strongest(right.subplots(), names, nats)
+    return figure
+
+
+def _draw_map(figure: Any, names: list[Any], nats: np.ndarray) -> None:
+    axes, pairs = figure.subplots(), np.ma.masked_array(nats, np.eye(len(names), dtype=bool))
+    # Among many columns, a few near-copies would leave all other pairs white.
+    largest, top = np.quantile(pairs.filled(0), [1, 0.999]).clip(0.01)
+    scale = require("matplotlib.colors", "report").PowerNorm(0.5, 0, top)
+    image = axes.imshow(pairs, cmap="Blues", norm=scale, interpolation="auto")
+    axes.set_facecolor("#d8d8d8")
+    bar = figure.colorbar(image, shrink=0.6, extend="max" if largest > top else "neither")
+    bar.ax.tick_params(labelsize=8)
+    step = -(-len(names) // _MOST_TICKS)
+    ticks, texts = range(0, len(names), step), [label(name, 20) for name in names[::step]]
+    axes.set_xticks(ticks, texts, rotation=90 * (max(map(len, texts)) > 2), **AS_TEXT)
+    axes.set_yticks(ticks, texts, **AS_TEXT)
+    tidy(axes, "mutual information, in nats" + (f" (one column in {step} is named)" if step > 1 else ""))
+
+
+def _draw_strongest(axes: Any, names: list[Any], nats: np.ndarray) -> None:
+    firsts, seconds = np.triu_indices(len(names), 1)
+    strongest = np.argsort(-nats[firsts, seconds], kind="stable")[:_STRONGEST]
+    firsts, seconds = firsts[strongest], seconds[strongest]
+    axes.barh(range(len(strongest)), nats[firsts, seconds], 0.25, color=MODEL)
+    for line, (first, second) in enumerate(zip(firsts, seconds, strict=True)):
+        text = f" {label(names[first], 20)}  &  {label(names[second], 20)}"
+        axes.text(0, line - 0.22, text, fontsize=8, **AS_TEXT)
+    axes.set(ylim=(_STRONGEST - 0.5, -0.8), yticks=[], xlim=(0, None))
+    tidy(axes, "the strongest pairs")
