@@ -22,12 +22,12 @@ if TYPE_CHECKING:
     from spnmc.run import Run
 
 ROWS, COLUMNS = 2000, 24
-LONGEST_LIFE = 0.3  # seconds, from a process's first write to its death
+LONGEST_LIFE = 0.7  # seconds from a process's first write to its death; it first has to load its kernels
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--kills", type=int, default=200)
-    parser.add_argument("--sweeps", type=int, default=200)
+    parser.add_argument("--sweeps", type=int, default=400)
     parser.add_argument("--seed", type=int, default=0)
 
 
@@ -94,6 +94,7 @@ def kill_repeatedly(folder: Path, kills: int, sweeps: int, seed: int) -> dict[st
         before, saved_sweeps = saved_sweeps, sum(chain.sweeps_done for chain in saved.chains)
         if saved_sweeps < before:
             raise AssertionError("saved sweeps were lost")
+        counts["kills_after_new_sweeps_were_saved"] += saved_sweeps > before and was_writing is not None
         if saved_sweeps == 2 * sweeps:
             compare_and_remove(saved)
             saved_sweeps = 0

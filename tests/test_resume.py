@@ -190,5 +190,5 @@ def test_a_merged_job_array_equals_the_local_run(tmp_path):
 
 
 def test_a_killed_run_loses_nothing(tmp_path):
-    counts = kill_repeatedly(tmp_path, kills=4, sweeps=60, seed=0)
+    counts = kill_repeatedly(tmp_path, kills=4, sweeps=200, seed=0)
     assert counts["kills"] == 4 and counts["runs_compared"] >= 1 and counts["files_left_behind"] == 0
