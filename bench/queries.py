@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import argparse
 import time
-import timeit
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from bench.data import load_split
+from bench.timing import best_time
 
 SAMPLES, ROWS = 20_000, 2048
 
@@ -22,10 +21,6 @@ SAMPLES, ROWS = 20_000, 2048
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("names", nargs="*", default=["baudio", "dna", "bbc"], help="of the twenty data sets")
     parser.add_argument("--effort", default="low", help="of the fits")
-
-
-def best_time(work: Callable[[], object], clock: Callable[[], float] = time.process_time) -> float:
-    return min(timeit.repeat(work, timer=clock, number=1, repeat=4))
 
 
 def sampling_speedups(posterior) -> list[float]:
