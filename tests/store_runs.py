@@ -8,12 +8,14 @@ import numpy as np
 from spnmc.cells import Cells
 from spnmc.kernels.layout import Draw
 from spnmc.model.regions import Partition, Region, RegionGraph
+from spnmc.model.styles import Style, recipe_of
 from spnmc.record import ChainRecord
 from spnmc.run import Run
 from spnmc.sampling.chain import Chain
 from spnmc.settings import Settings
 from spnmc.table import Column, Schema
 
+RECIPE = recipe_of([Style(3, 0.7, 1), Style(3, 0.7, 0, 1)], np.ones(2))
 SCHEMA = Schema(
     (
         *Schema.binary(5).columns,
@@ -45,7 +47,14 @@ def mixed_cells(n_rows=70, missing=0.1):
 
 def settings_for(model="dag", sampler="gibbs", partitions="learned", **others):
     regions = REGIONS if partitions == "regions" else None
-    schedule = {"seed": 2**100 + 1, "chains": 2, "sweeps": 4, "burn_in": 1, "thin": 1, "recipe": {}} | others
+    schedule = {
+        "seed": 2**100 + 1,
+        "chains": 2,
+        "sweeps": 4,
+        "burn_in": 1,
+        "thin": 1,
+        "recipe": RECIPE,
+    } | others
     return Settings(
         **schedule, model=model, sampler=sampler, partitions=partitions, effort="low", regions=regions
     )

@@ -21,7 +21,7 @@ from spnmc.cells import Cells
 from spnmc.circuit.circuit import Circuit
 from spnmc.record import ChainRecord
 from spnmc.sampling.chain import Chain
-from spnmc.sampling.plan import choose_recipe
+from spnmc.sampling.pilot import choose_recipe
 from spnmc.settings import Settings
 
 cells = Cells.from_matrix(np.random.default_rng(0).integers(2, size=(60, 8)).astype(float))

@@ -9,7 +9,7 @@ import pytest
 
 import spnmc
 from bench.kill import fingerprint, kill_repeatedly
-from spnmc.sampling import plan, seating
+from spnmc.sampling import pilot, seating
 from spnmc.store import slim, write_run
 from tests.runs import GRAPH, SMALL, binary_table, mixed_table, out_of_time_at, out_of_time_when
 
@@ -77,7 +77,7 @@ def test_threads_inside_one_chain_change_nothing(model, monkeypatch):
 def test_a_run_stopped_in_the_pilot_runs_it_again(tmp_path, monkeypatch):
     with monkeypatch.context() as patched:
         patched.setattr(
-            plan, "choose_recipe", lambda cells, settings, stop, threads: stop.request("max_time")
+            pilot, "choose_recipe", lambda cells, settings, stop, threads: stop.request("max_time")
         )
         spnmc.fit(TRAIN, checkpoint=tmp_path / "run.h5", **SMALL)
     stopped = spnmc.load(tmp_path / "run.h5")

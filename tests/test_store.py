@@ -19,7 +19,7 @@ from spnmc.model.draw import changed
 from spnmc.record import ChainRecord
 from spnmc.store import RunWriter, datasets, read_run, slim, write_run
 from spnmc.store.names import STATE_ARRAYS
-from tests.store_runs import finished, plain, small_run
+from tests.store_runs import RECIPE, finished, plain, small_run
 
 FORMAT_PAGE = Path(__file__).parents[1] / "docs" / "format.md"
 
@@ -51,7 +51,7 @@ def test_settings_are_exact(path):
     run = small_run()
     leaf_prior = np.where(np.arange(25) % 2, np.nan, 0.1 + 0.2)
     settings = replace(
-        run.settings, alpha=np.arange(1, 11) / 3, leaf_prior=leaf_prior, recipe={"grain": [1 / 3]}
+        run.settings, alpha=np.arange(1, 11) / 3, leaf_prior=leaf_prior, recipe=RECIPE | {"clusters": [1 / 3]}
     )
     write_run(replace(run, settings=settings), path)
     assert plain(read_run(path).settings) == plain(settings)

@@ -32,11 +32,14 @@ def _information(tree: Spanning, left: int, right: int) -> float:
 
 
 @kernel
-def join_columns(tree: Spanning, n_joined: int, last: int) -> None:
-    """Prim's algorithm, from `n_joined` columns to `last`. `order` lists the joined ones first."""
+def join_columns(tree: Spanning, n_joined: int, last: int, window: int) -> None:
+    """Prim's algorithm, from `n_joined` columns to `last`. `order` lists the joined ones first.
+
+    Only the next `window` columns compete to join.
+    """
     for place in range(n_joined, last):
         newest, best, best_strength = tree.order[place - 1], place, -np.inf
-        for other in range(place, tree.n_columns):
+        for other in range(place, min(place + window, tree.n_columns)):
             column = tree.order[other]
             information = _information(tree, newest, column)
             if information > tree.strength[column]:

@@ -13,6 +13,7 @@ from spnmc.model.columns import REAL_PARAMETERS, Columns
 from spnmc.model.draw import is_tree_model
 from spnmc.model.integrity_draws import LARGEST, SMALLEST, Stack, require, within
 from spnmc.model.integrity_paths import Recount
+from spnmc.model.styles import is_recipe
 from spnmc.record import COUNTERS, ChainState
 from spnmc.settings import Settings
 
@@ -131,9 +132,7 @@ def check_settings(settings: Settings, columns: Columns) -> None:
         valid[name] = type(getattr(settings, name)) is int and getattr(settings, name) >= least
     valid["batch_size"] = batch_size is None or (type(batch_size) is int and 1 <= batch_size <= LARGEST_BATCH)
     valid["regions"] = (settings.regions is not None) == (settings.partitions == "regions")
-    valid["recipe"] = recipe is None or (
-        isinstance(recipe, dict) and all(np.array(values, float).ndim == 1 for values in recipe.values())
-    )
+    valid["recipe"] = recipe is None or is_recipe(recipe)
     starts = columns.prior_start
     means = np.arange(starts[columns.n_discrete], starts[-1], REAL_PARAMETERS)
     for name in ("alpha", "gamma"):

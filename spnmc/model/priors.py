@@ -38,7 +38,7 @@ def first_leaf_prior(sample: Cells, settings: Settings) -> np.ndarray:
     weights = np.concatenate(counts) + 0.5
     owner = columns.prior_column[: len(weights)]
     guess = np.concatenate(
-        [2 * weights / np.bincount(owner, weights)[owner], np.tile(FIRST_REAL_PRIOR, columns.n_reals)]
+        [weights / np.bincount(owner, weights)[owner], np.tile(FIRST_REAL_PRIOR, columns.n_reals)]
     )
     given = given_leaf_prior(columns, settings)
     return np.where(np.isnan(given), guess, given)

@@ -22,7 +22,7 @@ from spnmc.running.provenance import Provenance
 from spnmc.running.stopping import RunFailed
 from spnmc.running.validation import spaced_rows
 from spnmc.running.work import Job, Ledger, stacked
-from spnmc.sampling import plan
+from spnmc.sampling import pilot
 from spnmc.store import RunWriter
 
 TICK_SECONDS = 0.2
@@ -84,7 +84,7 @@ class Runner:
         """Run the pilot and score the old draws, where those are needed. False if stopped first."""
         settings, threads = self._base.settings, self._controls.threads
         if settings.recipe is None and not self._stop():
-            recipe = plan.choose_recipe(self._cells, settings, self._stop, threads)
+            recipe = pilot.choose_recipe(self._cells, settings, self._stop, threads)
             self._base = replace(self._base, settings=replace(settings, recipe=recipe))
         if self._valid is not None and self._unfinished():
             with ThreadPoolExecutor(threads) as pool:

@@ -20,6 +20,8 @@ from spnmc.sampling.start import start
 from spnmc.settings import Settings
 
 STEP_SECONDS = 0.1
+COLUMN_MOVES_EVERY, LEAF_PRIORS_EVERY = 8, 3  # sweeps
+MOST_CELLS_MOVED = 2 * 10**8  # a column move cannot be interrupted, and beyond this would delay a stop
 
 
 class Chain:
@@ -100,18 +102,18 @@ class Chain:
             return self.settings.batch_size
         if self.settings.sampler == "mh":
             return LANES
-        if self.settings.partitions == "random" or n_rows < 1024 * LANES:
+        if self.settings.partitions == "random" or n_rows < 8192:
             return int(np.clip(n_rows // 32, 1, LANES))
-        return min(n_rows // (512 * 2 * LANES), 16) * 2 * LANES
+        return min(n_rows // 8192, 32) * LANES
 
     def _end_sweep(self, seating: Seating) -> None:
         settings, walk, sweep = self.settings, seating.walk, len(self.trace) + 1
         log_prob, acceptance = walk.log_prob / walk.span, walk.n_accepted / walk.span
-        walk.span = 0
-        if settings.partitions == "learned" and sweep % 3 == 1:
+        walk.span, size = 0, self.cells.n_rows * self.cells.n_columns
+        if settings.partitions == "learned" and sweep % COLUMN_MOVES_EVERY == 1 and size <= MOST_CELLS_MOVED:
             move_columns(seating, 8, settings.alpha, settings.gamma if settings.model == "dag" else None)
-        if self._infer_leaves.any():
-            resample_leaf_priors(seating, self._infer_leaves)
+        if self._infer_leaves.any() and sweep % LEAF_PRIORS_EVERY == 1:
+            resample_leaf_priors(seating, self._infer_leaves, rounds=3)
         resample_weights(seating, self._infers("alpha", seating), self._infers("gamma", seating))
 
         net, products = seating.net, seating.tally.scope_products[: seating.net.n_scopes]

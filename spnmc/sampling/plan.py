@@ -1,11 +1,13 @@
-"""What `effort` means for a table: its schedule, and the recipe that its chains start from."""
+"""What `effort` means for a table of a given shape. Loads no Numba."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from spnmc.cells import Cells
+from spnmc.model.styles import finest_grain
 from spnmc.settings import Settings
 
 
@@ -16,21 +18,48 @@ class Schedule(NamedTuple):
     thin: int
 
 
+class Effort(NamedTuple):
+    work: float  # for all chains, in about a CPU second of a current core
+    pilot_work: float
+    sweeps: tuple[int, int]  # the fewest and the most
+    chains: tuple[int, int]
+    draws: int  # the most
+
+
+EFFORT = {
+    "low": Effort(2.5, 0.0, (6, 16), (2, 4), 12),
+    "medium": Effort(28.0, 5.0, (10, 40), (4, 24), 96),
+    "high": Effort(110.0, 10.0, (16, 60), (8, 96), 256),
+}
+
+
+def row_work(cells: Cells) -> float:
+    """Of one row's update. It is an estimate from the shape, since no result may depend on a clock."""
+    width = cells.n_binary + cells.levels.sum() / 2 + 4 * len(cells.resolution)
+    return 0.25e-6 * max(width, 4) ** 0.7
+
+
 def default_schedule(cells: Cells, effort: str, model: str, partitions: str) -> Schedule:
-    """From the table's shape alone. Loads no Numba."""
-    return Schedule({"low": 2, "medium": 4, "high": 8}[effort], 30, 14, 4)
-
-
-def choose_recipe(
-    cells: Cells, settings: Settings, should_stop: Callable[[], bool], threads: int = 1
-) -> dict[str, list[float]] | None:
-    """Run the pilot, or return None if stopped first. It does not depend on the schedule or the threads."""
-    return {}
+    """Many short chains predict better than a few long ones, so chains and sweeps grow together."""
+    plan = EFFORT[effort]
+    sweep_work = cells.n_rows * row_work(cells)
+    unshared = model == "tree" or partitions == "random"
+    if unshared:
+        sweep_work *= (
+            max(4, cells.n_rows / 10) if partitions == "random" else 4
+        )  # products grow with the rows
+    affordable = plan.work / sweep_work
+    sweeps = int(np.clip(1.2 * affordable**0.5, *plan.sweeps))
+    chains = int(np.clip(round(affordable / sweeps), *plan.chains))
+    draws = int(np.clip(plan.draws // (4 if unshared else 1) // chains, 1, sweeps // 3))
+    thin = max(1, sweeps // (2 * draws))
+    return Schedule(chains, sweeps, sweeps - draws * thin, thin)
 
 
 def path_width(cells: Cells, settings: Settings) -> int:
     """About how many steps each row's path will have, at most, for an estimate of memory."""
     if settings.regions:
         return min(len(settings.regions.regions), cells.n_columns + len(cells.resolution))
-    steps = {"factorized": 1, "learned": cells.n_columns // 3 + 1, "random": cells.n_columns}
+    learned = cells.n_columns // finest_grain(cells.n_rows) + 1
+    steps = {"factorized": 1, "learned": learned, "random": cells.n_columns}
     return steps[settings.partitions] + len(cells.resolution)

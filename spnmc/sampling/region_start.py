@@ -6,54 +6,56 @@ from collections.abc import Generator
 
 import numpy as np
 
-from spnmc.cells import Cells, pack_bits, unpack_bits
+from spnmc.cells import pack_bits
 from spnmc.kernels.dependence import join_columns
 from spnmc.kernels.layout import Spanning
 from spnmc.model.columns import offsets
 from spnmc.model.region_tree import RegionTree, children_of
+from spnmc.model.styles import Style
+from spnmc.sampling.levels import MOST_LEVELS
 
-MOST_PLANES = 6  # levels or quantiles that stand for a column
+WINDOW = 4096  # columns compared with each one that joins the tree, so that the cost stays linear
 WORK_BETWEEN_PAUSES = 10**8
 
 
-def chow_liu(sample: Cells, rng: np.random.Generator) -> Generator[None, None, np.ndarray]:
-    """Each column's parent, with -1 for one. Yields often, so that a run can stop."""
-    planes, n_planes = _planes(sample)
-    n_columns, counts = sample.n_columns, np.arange(sample.n_rows + 1)
+def first_tree(
+    levels: np.ndarray, style: Style, n_reals: int, rng: np.random.Generator
+) -> Generator[None, None, RegionTree]:
+    """`levels` is of rows in random order. Yields often, so that a run can stop."""
+    n_columns, n_rows = levels.shape
+    # Rows enough to see each column's rarer values a few hundred times; with more, all chains would agree.
+    frequency = (levels[:, :2000] > 0).mean(axis=1)
+    wanted = rng.uniform(150, 600) / max(np.minimum(frequency, 1 - frequency).mean(), 1e-4)
+    column_parent = yield from chow_liu(levels[:, : int(min(wanted, 0.6 * n_rows, 2e7 / n_columns)) + 1], rng)
+    tree = cut_into_regions(column_parent, max(2, min(round(style.grain), n_columns // 2)))
+    if not style.mixtures or n_columns == 1:
+        return tree
+    own, first_real = tree.n_regions + np.arange(n_reals), n_columns - n_reals
+    parent = np.concatenate([tree.parent, tree.home[first_real:]])
+    return RegionTree.renumbered(parent, np.concatenate([tree.home[:first_real], own]))[0]
+
+
+def chow_liu(levels: np.ndarray, rng: np.random.Generator) -> Generator[None, None, np.ndarray]:
+    """Each column's parent, with -1 for one."""
+    (n_columns, n_rows), n_planes = levels.shape, np.maximum(levels.max(axis=1), 0) + 1
+    planes = np.stack([pack_bits(levels == level) for level in range(n_planes.max())], axis=1)
+    counts = np.arange(n_rows + 1)
     tree = Spanning(
         n_columns=n_columns,
-        n_words=planes.shape[1],
+        n_words=planes.shape[2],
         column_plane=offsets(n_planes),
-        plane=planes.view(np.int64),
+        plane=planes[np.arange(n_planes.max()) < n_planes[:, None]].view(np.int64),
         n_log_n=counts * np.log(np.maximum(counts, 1)),
-        margin=np.zeros(MOST_PLANES),
-        order=rng.permutation(n_columns),
+        margin=np.zeros(MOST_LEVELS),
+        order=np.roll(np.arange(n_columns), rng.integers(n_columns)),
         parent=np.full(n_columns, -1),
         strength=np.full(n_columns, -np.inf),
     )
-    step = max(1, WORK_BETWEEN_PAUSES // (planes.size * int(n_planes.max()) + 50 * n_columns))
+    step = 1 + WORK_BETWEEN_PAUSES // (min(n_columns, WINDOW) * (planes[0].size * planes.shape[1] + 50))
     for n_joined in range(1, n_columns, step):
-        join_columns(tree, n_joined, min(n_joined + step, n_columns))
+        join_columns(tree, n_joined, min(n_joined + step, n_columns), WINDOW)
         yield
     return tree.parent
-
-
-def _planes(sample: Cells) -> tuple[np.ndarray, np.ndarray]:
-    """Bit planes over the rows, column after column, and how many each column has."""
-    ones = unpack_bits(sample.ones, sample.n_binary).T
-    zeros = ~(ones | unpack_bits(sample.holes, sample.n_binary).T) if sample.holes.shape[1] else ~ones
-    binary = np.stack([pack_bits(ones), pack_bits(zeros)], axis=1).reshape(-1, -(-sample.n_rows // 64))
-    levels = []
-    for codes in sample.codes.T:
-        rank = np.argsort(np.argsort(-np.bincount(codes[codes >= 0], minlength=1), kind="stable"))
-        levels.append(np.where(codes >= 0, np.minimum(rank[np.maximum(codes, 0)], MOST_PLANES - 1), -1))
-    n_bins = int(np.clip(np.sqrt(sample.n_rows / 8), 2, MOST_PLANES))
-    for values in sample.reals.T:
-        seen = values[~np.isnan(values)]
-        cuts = np.unique(np.quantile(seen, np.arange(1, n_bins) / n_bins)) if len(seen) else []
-        levels.append(np.where(np.isnan(values), -1, np.searchsorted(cuts, values)))
-    others = [pack_bits(level == np.arange(max(level.max(), 0) + 1)[:, None]) for level in levels]
-    return np.vstack([binary, *others]), np.array([2] * sample.n_binary + [len(planes) for planes in others])
 
 
 def cut_into_regions(column_parent: np.ndarray, grain: int) -> RegionTree:

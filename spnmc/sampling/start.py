@@ -7,23 +7,32 @@ from collections.abc import Generator
 import numpy as np
 
 from spnmc.cells import Cells
-from spnmc.kernels.layout import Draw
+from spnmc.kernels.layout import LANES, Draw
 from spnmc.model.columns import Columns, offsets
 from spnmc.model.draw import changed, empty_draw, is_tree_model, without_counts
-from spnmc.model.priors import first_concentrations, first_leaf_prior, prior_draw
+from spnmc.model.priors import first_concentrations, first_leaf_prior, given_leaf_prior, prior_draw
+from spnmc.model.region_tree import RegionTree
 from spnmc.model.regions import RegionGraph
-from spnmc.sampling.region_start import chow_liu, cut_into_regions
+from spnmc.model.styles import style_of
+from spnmc.sampling.levels import coarse_levels, quantile_bins
+from spnmc.sampling.moves.leaf_priors import resample_leaf_priors
+from spnmc.sampling.region_start import first_tree
 from spnmc.sampling.seating import Seating
 from spnmc.settings import Settings
 
-MOST_ROWS = 30_000
+MOST_ROWS, MOST_CELLS = 50_000, 30_000_000  # in the sample that the start looks at
+MOST_CLUSTERS, MOST_PATTERNS = 250, 300
+FEWEST_ROWS_OF_A_PATTERN = 3
+MIXTURE_BINS = 16
 
 
 def start(cells: Cells, settings: Settings, index: int) -> Generator[None, None, Seating]:
     """Seat a sample of the rows; the first sweep seats the rest. Yields often, so that a run can stop."""
+    assert settings.recipe is not None
     rng = np.random.default_rng(np.random.SeedSequence(settings.seed, spawn_key=(index,)))
-    chosen = rng.choice(cells.n_rows, min(cells.n_rows, MOST_ROWS), replace=False)
-    sample, n_columns = cells.take(chosen), cells.n_columns
+    n_columns, style = cells.n_columns, style_of(settings.recipe, index)
+    chosen = rng.choice(cells.n_rows, min(cells.n_rows, MOST_ROWS, MOST_CELLS // n_columns), replace=False)
+    sample = cells.take(chosen)
     leaf_prior = first_leaf_prior(sample, settings)
     if settings.partitions == "random" and n_columns > 1:
         seating = Seating(cells, prior_draw(None, settings, n_columns, leaf_prior), None, _seed(rng))
@@ -31,15 +40,23 @@ def start(cells: Cells, settings: Settings, index: int) -> Generator[None, None,
             settings, np.arange(n_columns + 1)
         )
         return seating
+
+    n_clusters = int(np.clip(style.clusters * cells.n_rows**0.5, 1, min(MOST_CLUSTERS, sample.n_rows)))
+    labels = (yield from cluster(sample, leaf_prior, n_clusters, rng))[:, None]
     graph = settings.regions or RegionGraph.factorized(n_columns)
     if settings.partitions == "learned":
-        column_parent = yield from chow_liu(sample.take(slice(min(4096, sample.n_rows // 2 + 1))), rng)
-        tree = cut_into_regions(column_parent, max(2, min((3, 5, 9, 18)[index % 4], n_columns // 2)))
+        levels = coarse_levels(sample)
+        tree = yield from first_tree(levels, style, len(cells.resolution), rng)
         graph = RegionGraph.from_tree(tree.parent, tree.home)
-    labels = yield from cluster(sample, leaf_prior, int(min(200, 1.2 * sample.n_rows**0.5)), rng)
+        if settings.model == "dag":  # in the tree model no product may have two parents
+            labels = yield from _region_labels(sample, levels, labels[:, 0], tree, bool(style.patterns), rng)
     prior = prior_draw(graph, settings, n_columns, leaf_prior)
     seating = Seating(cells, prior, None, _seed(rng))
-    seat(seating, prior, chosen, labels[:, None])
+    seat(seating, prior, chosen, labels)
+    inferred = np.isnan(given_leaf_prior(seating.columns, settings))
+    for _ in range(2 * inferred.any()):
+        yield
+        resample_leaf_priors(seating, inferred, rounds=5)
     return seating
 
 
@@ -47,19 +64,57 @@ def _seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**63))
 
 
+def _numbered(keys: np.ndarray) -> np.ndarray:
+    """0, 1, 2, ... for the distinct keys."""
+    return np.unique(keys, return_inverse=True)[1]
+
+
 def cluster(
-    sample: Cells, leaf_prior: np.ndarray, n_clusters: int, rng: np.random.Generator, passes: int = 3
+    sample: Cells, leaf_prior: np.ndarray, n_clusters: int, rng: np.random.Generator
 ) -> Generator[None, None, np.ndarray]:
-    """Labels from a few passes over a mixture of independent columns, seeded with one row each."""
+    """Labels from two passes over a mixture of independent columns, seeded with one row each."""
     graph = RegionGraph.factorized(sample.n_columns)
+    # A huge alpha weighs the clusters alike, and a tiny unused mass keeps their number.
     prior = empty_draw(graph, sample.n_columns, leaf_prior, np.array([1e6]), np.array([1.0]))
     seating = Seating(sample, prior, None, _seed(rng))
     seat(seating, prior, np.arange(n_clusters), np.arange(n_clusters)[:, None])
-    for _ in range(passes):
-        seating.begin_pass(int(np.clip(sample.n_rows // 256 * 32, 1, 256)))
-        while not seating.advance(2048):
+    for _ in range(2):
+        seating.begin_pass(min(LANES, sample.n_rows // 16 + 1))
+        while not seating.advance(1 + 10**6 // sample.n_columns):
             yield
-    return np.unique(seating.paths[:, 0], return_inverse=True)[1]
+    return _numbered(seating.paths[:, 0])
+
+
+def _region_labels(
+    sample: Cells,
+    levels: np.ndarray,
+    clusters: np.ndarray,
+    tree: RegionTree,
+    patterns: bool,
+    rng: np.random.Generator,
+) -> Generator[None, None, np.ndarray]:
+    """Each region's products: the clusters, with those that repeat a pattern of its columns split off.
+
+    The clusters carry what ties the whole row together, and the patterns what ties neighbours.
+    """
+    labels = np.empty((sample.n_rows, tree.n_regions), np.int32, order="F")
+    first_real, sizes = sample.n_columns - len(sample.resolution), tree.sizes()
+    for region, columns in enumerate(np.split(np.argsort(tree.home), offsets(tree.n_own_columns())[1:-1])):
+        if region and sizes[region] == 1:
+            labels[:, region] = _numbered(
+                quantile_bins(sample.reals[:, columns[0] - first_real], MIXTURE_BINS)
+            )
+        elif patterns:
+            keys = rng.integers(1, 2**31, len(columns)) @ (levels[np.sort(columns)] + 1) * 2**12 + clusters
+            _, pattern, counts = np.unique(keys, return_inverse=True, return_counts=True)
+            crowded_out = np.sort(counts)[-MOST_PATTERNS - 1] if len(counts) > MOST_PATTERNS else 0
+            common = counts[pattern] >= max(FEWEST_ROWS_OF_A_PATTERN, crowded_out + 1)
+            label = np.where(common, pattern, len(counts) + clusters)
+            labels[:, region] = np.cumsum(np.bincount(label) > 0)[label] - 1
+        else:
+            labels[:, region] = clusters
+        yield
+    return labels
 
 
 def seat(seating: Seating, prior: Draw, rows: np.ndarray, labels: np.ndarray) -> None:

@@ -62,7 +62,7 @@ class ChainSweep(NamedTuple):
     sampler: str
 
     def __call__(self, seating, model):
-        settings = settings_of(model, self.sampler, sweeps=1, thin=2, recipe={})
+        settings = settings_of(model, self.sampler, sweeps=1, thin=2)
         chain = Chain(seating.cells, settings, ChainRecord(0))
         chain.seating = seating
         finish(chain)
