@@ -22,6 +22,7 @@ TITLES = {
     "gamma": "gamma",
 }
 FEWEST_SWEEPS = 4  # ArviZ's own limit
+_FEWEST_FOR_ESS = 10  # below this, ArviZ sums no autocorrelation, and reports its largest ESS
 # The thresholds of Vehtari et al. (2021), which ArviZ follows.
 GOOD_RHAT, GOOD_ESS = 1.01, 400
 _CLEAR_DRIFT = 1.1  # of R-hat within chains
@@ -134,10 +135,11 @@ def _mixing(values: np.ndarray, statistics: Any) -> Mixing:
     if n_chains == 1:  # ArviZ wants two
         centred = centred[:, n_sweeps % 2 :].reshape(2, -1)
     with np.errstate(divide="ignore", invalid="ignore"):
-        ess, within = float(statistics.ess(values)), float(statistics.rhat(centred))
-        if n_chains == 1:
-            return Mixing(mean, ess, rhat_within=within, note="one chain")
-        return Mixing(mean, ess, float(statistics.rhat(values)), within)
+        ess = float(statistics.ess(values)) if n_sweeps >= _FEWEST_FOR_ESS else math.nan
+        rhat = float(statistics.rhat(values)) if n_chains > 1 else math.nan
+        within = float(statistics.rhat(centred))
+    notes = {"one chain": n_chains == 1, "too short for ESS": n_sweeps < _FEWEST_FOR_ESS}
+    return Mixing(mean, ess, rhat, within, ", ".join(note for note, holds in notes.items() if holds))
 
 
 def _advice(run: Run, found: Diagnostics, log_prob: np.ndarray) -> list[str]:
@@ -155,6 +157,8 @@ def _advice(run: Run, found: Diagnostics, log_prob: np.ndarray) -> list[str]:
     if not np.isfinite(log_prob).all():
         return [*advice, "The likelihood was not always finite. Do not trust this run."]
     advice += _on_drift(found, log_prob) + _on_agreement(run, found)
+    if run.columns.n_reals:
+        advice.append("This likelihood takes real columns as standardised, so it differs from a score.")
     if found.sweeps < _SHORT:
         advice.append(f"With {found.sweeps} sweeps a chain after burn-in, ESS and R-hat are only rough.")
     return advice

@@ -12,7 +12,7 @@ from spnmc.report.regions import outline
 from spnmc.report.style import AS_TEXT, MODEL, label, new_figure, tidy
 
 MOST_COLUMNS, MOST_DRAWS = 1000, 16
-_MOST_TICKS, _STRONGEST = 40, 15
+_MOST_TICKS, _STRONGEST = 32, 15
 
 
 def plot_dependence(
@@ -59,6 +59,6 @@ def _draw_strongest(axes: Any, names: list[Any], nats: np.ndarray) -> None:
     axes.barh(range(len(strongest)), nats[firsts, seconds], 0.25, color=MODEL)
     for line, (first, second) in enumerate(zip(firsts, seconds, strict=True)):
         text = f" {label(names[first], 20)}  &  {label(names[second], 20)}"
-        axes.text(0, line - 0.22, text, fontsize=8, **AS_TEXT)
+        axes.text(0, line - 0.26, text, fontsize=8, **AS_TEXT)
     axes.set(ylim=(_STRONGEST - 0.5, -0.8), yticks=[], xlim=(0, None))
     tidy(axes, "the strongest pairs")

@@ -35,6 +35,7 @@ svg { width: 100%; height: auto }
 table { border-collapse: collapse; font-size: 14px; margin: .6em 0 }
 th, td { text-align: left; vertical-align: top; padding: .15em 1.4em .15em 0 }
 .figures td + td, .figures th + th { text-align: right; font-variant-numeric: tabular-nums }
+.figures td:last-child { text-align: left; color: #666 }
 summary { cursor: pointer; color: #1f5fa8 }
 li { margin: .3em 0 }
 </style>"""

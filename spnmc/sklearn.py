@@ -1,0 +1,176 @@
+"""A density estimator, an imputer and a classifier for scikit-learn. See docs/ecosystem.md."""
+
+# ruff: noqa: E402
+from __future__ import annotations
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from spnmc.extras import require
+
+require("sklearn", "sklearn")  # first, so that the error names the extra
+
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin, DensityMixin, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import assert_all_finite, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from spnmc import api
+from spnmc.options import Concentration
+from spnmc.table import Kinds
+from spnmc.table.containers import as_table, library_of
+from spnmc.table.plain import as_array
+
+__all__ = ["SPNClassifier", "SPNDensity", "SPNImputer"]
+
+
+class _Estimator(BaseEstimator):
+    """The parameters are those of `spnmc.fit`, with `random_state` for its seed."""
+
+    def __init__(
+        self,
+        *,
+        model: str = "dag",
+        sampler: str = "gibbs",
+        partitions: Any = "learned",
+        effort: str = "medium",
+        alpha: Concentration = None,
+        gamma: Concentration = None,
+        leaf_prior: Any = None,
+        chains: int | None = None,
+        sweeps: int | None = None,
+        burn_in: int | None = None,
+        thin: int | None = None,
+        kinds: Kinds = None,
+        threads: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.model, self.sampler, self.partitions, self.effort = model, sampler, partitions, effort
+        self.alpha, self.gamma, self.leaf_prior = alpha, gamma, leaf_prior
+        self.chains, self.sweeps, self.burn_in, self.thin = chains, sweeps, burn_in, thin
+        self.kinds, self.threads, self.random_state = kinds, threads, random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        accepted = tags.input_tags
+        accepted.allow_nan = accepted.sparse = accepted.string = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "posterior_")
+
+    def _fit(self, table: Any, kinds: Kinds) -> Self:
+        options = {name: getattr(self, name) for name in _Estimator._get_param_names()}
+        options["kinds"] = kinds
+        seed = _seed(options.pop("random_state"))
+        self.posterior_ = api.fit(table, seed=seed, progress=False, **options)
+        return self
+
+    def _checked(self, X: Any, fitting: bool = False) -> Any:
+        """A frame stays one, so that its columns keep their types."""
+        if not fitting:
+            check_is_fitted(self)
+        if library_of(X) in ("pandas", "polars", "pyarrow") and len(X.shape) == 2:
+            return validate_data(self, X, reset=fitting, skip_check_array=True)
+        rows = as_array(X) if isinstance(X, list | tuple) else X
+        return validate_data(
+            self, rows, reset=fitting, dtype=None, accept_sparse=["csr", "csc"], ensure_all_finite="allow-nan"
+        )
+
+
+class SPNDensity(DensityMixin, _Estimator):
+    """A probability model of the rows. `posterior_` is the `spnmc.Posterior`."""
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        return self._fit(self._checked(X, fitting=True), self.kinds)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Each row's log-probability, in nats."""
+        rows = self._checked(X)
+        return self.posterior_.log_prob(rows, threads=self.threads)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean log-probability of a row."""
+        return float(self.score_samples(X).mean())
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Any:
+        """New rows, as the kind of table that was fitted. `random_state` defaults to the estimator's."""
+        check_is_fitted(self)
+        seed = _seed(self.random_state if random_state is None else random_state)
+        return self.posterior_.sample(n_samples, seed=seed, threads=self.threads)
+
+
+class SPNImputer(OneToOneFeatureMixin, TransformerMixin, _Estimator):
+    """Fills each missing cell with its likeliest label, or its mean, given the rest of its row."""
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        return self._fit(self._checked(X, fitting=True), self.kinds)
+
+    def transform(self, X: Any) -> Any:
+        """The same kind of table as X. A frame becomes an array only if the fit saw no feature names."""
+        rows = self._checked(X)
+        filled = self.posterior_.impute(rows, threads=self.threads)
+        return filled if hasattr(self, "feature_names_in_") or sparse.issparse(filled) else np.asarray(filled)
+
+
+class SPNClassifier(ClassifierMixin, _Estimator):
+    """Models the features and the class together. The class is the last column of `posterior_`."""
+
+    def fit(self, X: Any, y: Any) -> Self:
+        rows, labels = self._checked(X, fitting=True), column_or_1d(y, warn=True)
+        assert_all_finite(labels, input_name="y")
+        check_consistent_length(rows, labels)
+        check_classification_targets(labels)
+        classes, codes = np.unique(labels, return_inverse=True)
+        table, target = _with_class(rows, codes)
+        kinds = {None: self.kinds} if isinstance(self.kinds, str) else dict(self.kinds or {})
+        self._fit(table, kinds | {target: "categorical"})
+        self.classes_ = classes
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """[rows, `classes_`], with any missing feature summed out."""
+        rows = self._checked(X)
+        target = self.posterior_.schema.columns[-1]
+        chances = self.posterior_.predict_proba(rows, target.name, threads=self.threads)
+        return chances[:, np.argsort(target.labels)]
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+
+def _seed(random_state: Any) -> int:
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def _with_class(rows: Any, codes: np.ndarray) -> tuple[Any, Any]:
+    """The table with the classes as one more column, and that column's name."""
+    if sparse.issparse(rows):
+        return sparse.hstack([rows, sparse.csr_array(codes[:, None])], format="csr"), rows.shape[1]
+    if library_of(rows) == "pandas":
+        name = _unused_name(rows.columns)
+        return rows.assign(**{name: codes}), name
+    table = as_table(rows)
+    table = replace(table, columns=[*table.columns, codes])
+    if not table.names:
+        return table, rows.shape[1]
+    name = _unused_name(table.names)
+    return replace(table, names=[*table.names, name]), name
+
+
+def _unused_name(names: Any) -> str:
+    name = "class"
+    while name in names:
+        name += "'"
+    return name

@@ -1,0 +1,103 @@
+"""The scikit-learn estimators."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_checks
+
+import spnmc
+from spnmc.sklearn import SPNClassifier, SPNDensity, SPNImputer
+
+TINY = {"effort": "low", "chains": 1, "sweeps": 4, "threads": 1, "random_state": 0}
+
+
+@pytest.fixture(scope="module")
+def animals():
+    rng = np.random.default_rng(0)
+    is_cat = rng.random(150) < 0.5
+    frame = pd.DataFrame(
+        {
+            "weight": np.where(is_cat, 4.0, 20.0) + rng.normal(size=150),
+            "class": pd.Categorical(np.where(is_cat, "purr", "bark")),
+            "indoor": rng.integers(2, size=150).astype(float),
+        },
+        index=np.arange(150) + 1000,
+    )
+    return frame.mask(rng.random(frame.shape) < 0.1), np.where(is_cat, "cat", "dog")
+
+
+@pytest.mark.parametrize("estimator", [SPNDensity, SPNImputer, SPNClassifier])
+def test_check_estimator(estimator):
+    results = estimator_checks.check_estimator(estimator(**TINY), on_fail=None, on_skip=None)
+    assert len(results) > 30
+    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
+    estimator_checks.check_dataframe_column_names_consistency(estimator.__name__, estimator(**TINY))
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        estimator_checks.check_set_output_transform_pandas,
+        estimator_checks.check_set_output_transform_polars,
+        estimator_checks.check_transformer_get_feature_names_out_pandas,
+    ],
+)
+@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
+def test_imputer_names_its_output(check):
+    check("SPNImputer", SPNImputer(**TINY))
+
+
+def test_density_is_that_of_fit_with_the_same_seed(animals):
+    frame, _ = animals
+    density = SPNDensity(**TINY).fit(frame)
+    direct = spnmc.fit(frame, effort="low", chains=1, sweeps=4, seed=0).log_prob(frame)
+    np.testing.assert_array_equal(density.score_samples(frame), direct)
+    assert density.score(frame) == direct.mean()
+    assert density.sample(5).equals(density.sample(5, random_state=0))
+
+
+def test_grid_search_rejects_a_prior_that_ignores_the_data():
+    rows = np.repeat(np.random.default_rng(0).integers(2, size=(90, 1)), 5, axis=1)
+    search = GridSearchCV(SPNDensity(**TINY), {"leaf_prior": [1e4, 0.5]}, cv=2, error_score="raise").fit(rows)
+    assert search.best_params_ == {"leaf_prior": 0.5}
+
+
+def test_imputer_keeps_a_frame_and_feeds_a_pipeline(animals):
+    frame, labels = animals
+    filled = SPNImputer(**TINY).set_output(transform="pandas").fit_transform(frame)
+    assert not filled.isna().any().any()
+    pd.testing.assert_frame_equal(filled.mask(frame.isna()), frame)
+    numbers = frame[["weight", "indoor"]]
+    pipeline = make_pipeline(SPNImputer(**TINY), LogisticRegression()).fit(numbers, labels)
+    assert pipeline.score(numbers, labels) > 0.9
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda frame: frame,
+        lambda frame: frame.set_axis([2, 0, 1], axis=1),
+        lambda frame: frame.to_numpy(),
+        pl.from_pandas,
+        lambda frame: sparse.csr_array(frame[["weight", "indoor"]].to_numpy()),
+    ],
+)
+def test_classifier_takes_text_labels_and_holes_in_any_table(animals, convert):
+    frame, labels = animals
+    classifier = SPNClassifier(**TINY).fit(convert(frame), labels)
+    assert classifier.classes_.tolist() == ["cat", "dog"]
+    assert classifier.score(convert(frame), labels) > 0.9
+
+
+def test_probabilities_follow_the_order_of_many_classes_in_a_search():
+    labels = np.random.default_rng(0).permutation(np.arange(480) % 12)
+    rows = np.eye(12)[labels]
+    pipeline = make_pipeline(SPNImputer(**TINY), SPNClassifier(**TINY))
+    grid = {"spnclassifier__partitions": ["learned", "factorized"]}
+    search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(rows, labels)
+    assert (search.predict_proba(rows).argmax(axis=1) == labels).mean() > 0.8
