@@ -64,6 +64,7 @@ def _draw_binary(axes: Any, columns: list[Column], model: np.ndarray, data: np.n
             axes.bar(places, data, 0.7, color=DATA, label="data")
         axes.scatter(places, model, 22, MODEL, label="model", zorder=2)
         axes.set_xticks(places, names, rotation=90 * (max(map(len, names)) * len(names) > 100), **AS_TEXT)
+        axes.update_datalim([(0, 0)])
         margin = max(0.6, (9 - len(names)) / 2)
         axes.set(xlim=(-margin, len(names) - 1 + margin), ylim=(0, None))
     elif data is None or np.isnan(data).all():
@@ -92,6 +93,7 @@ def _draw_labels(axes: Any, column: Column, model: np.ndarray, codes: np.ndarray
         )
     axes.scatter(model[shown], lines, 22, MODEL, label="model", zorder=2)
     axes.set_yticks(lines, [label(column.labels[code], 16) for code in shown], **AS_TEXT)
+    axes.update_datalim([(0, 0)])  # so that the margin is of the whole axis, and no dot is cut
     axes.set(xlim=(0, None), ylim=(len(shown) - 0.4, -0.6))
 
 
