@@ -54,7 +54,7 @@ class Flows(Struct):
 
 
 @inline
-def _add(array: Float32s, node: int, weight: Vec, factor: float) -> None:
+def _add(array: Float32s, node: int, weight: Vec, factor: Vec) -> None:
     store(array, node * LANES, fma(weight, factor, load_lanes(array, node * LANES)))
 
 

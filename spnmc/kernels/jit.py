@@ -94,7 +94,7 @@ class StructType(types.Type):
         return scalar if kind in (int, float) else types.CPointer(scalar)
 
 
-_struct_type = cache(StructType)
+_struct_type: Callable[[type], StructType] = cache(StructType)
 Struct._numba_type_ = property(lambda struct: _struct_type(type(struct)))  # type: ignore[attr-defined]
 
 
@@ -116,7 +116,7 @@ def _unbox(struct: StructType, obj: Any, c: Any) -> NativeValue:
 class _Fields(AttributeTemplate):
     key = StructType
 
-    def generic_resolve(self, struct: StructType, name: str) -> types.Type | None:
+    def generic_resolve(self, struct: StructType, name: str) -> types.Type | None:  # type: ignore[override]
         return struct.field_type(name) if name in struct.fields else None
 
 

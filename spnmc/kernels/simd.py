@@ -10,14 +10,16 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
+from numba import extending
 from numba.core import cgutils, types
 from numba.core.imputils import lower_builtin
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 from spnmc.kernels.layout import CHUNK, LANES
 
 Vec = Any  # a vector, as kernels annotate it
+intrinsic: Any = extending.intrinsic  # Numba's annotations would have callers pass `typing` too
 _I32 = ir.IntType(32)
 
 

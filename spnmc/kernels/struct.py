@@ -6,6 +6,7 @@ indices, and nothing to copy on a call. This half needs no Numba; `jit` teaches 
 
 from __future__ import annotations
 
+from ctypes import addressof, c_char
 from typing import Annotated, Any, ClassVar, get_args, get_type_hints
 
 import numpy as np
@@ -41,17 +42,19 @@ class Struct:
 
     def __init__(self, **fields: Any) -> None:
         slots = np.zeros(len(self.FIELDS), np.int64)
-        self.__dict__.update(_slots=slots, _address=slots.ctypes.data)
+        self.__dict__.update(_slots=slots, _address=_address(slots))
         for name, value in fields.items():
             setattr(self, name, value)
 
     def __setattr__(self, name: str, value: Any) -> None:
         slot, kind = self.FIELDS[name]
-        if kind in (int, float):
-            self._slots.view(kind)[slot] = value
+        if kind is int:
+            self._slots[slot] = value
+        elif kind is float:
+            self._slots.view(float)[slot] = value
         else:
             self.__dict__[name] = array = np.ascontiguousarray(value, kind)
-            self._slots[slot] = array.ctypes.data
+            self._slots[slot] = _address(array)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (type(self), self.fields())
@@ -59,27 +62,41 @@ class Struct:
     def fields(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.FIELDS if hasattr(self, name)}
 
-    def allocate(self, keep: bool = True, **lengths: int) -> None:
+    def allocate(self, keep: bool | int = True, **lengths: int) -> None:
         """Give each named array at least that length. One that grows holds zeros after what it keeps."""
+        arrays = self.__dict__
         for name, length in lengths.items():
-            old = self.__dict__.get(name)
+            old = arrays.get(name)
             if old is None or len(old) < length:
-                new = aligned_zeros(length, self.FIELDS[name][1])
+                slot, dtype = self.FIELDS[name]
+                arrays[name], self._slots[slot] = _aligned_zeros(length, dtype)
                 if keep and old is not None:
-                    new[: len(old)] = old
-                setattr(self, name, new)
+                    arrays[name][: len(old)] = old
 
 
 def aligned_zeros(length: int, dtype: Any) -> np.ndarray:
     """Zeros that start on a cache line, and that a vector load may overrun by one line."""
-    size = int(length) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 2 * CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % CACHE_LINE
-    return raw[start : start + size].view(dtype)
+    return _aligned_zeros(length, dtype)[0]
+
+
+def _aligned_zeros(length: int, dtype: Any) -> tuple[np.ndarray, int]:
+    """With their address."""
+    raw = np.zeros(int(length) * np.dtype(dtype).itemsize + 2 * CACHE_LINE, np.uint8)
+    address = _address(raw)
+    start = -address % CACHE_LINE
+    return np.ndarray(int(length), dtype, raw, start), address + start
+
+
+def _address(array: np.ndarray) -> int:
+    # `array.ctypes` is several times slower, but only it takes an empty or a read-only array.
+    is_plain = array.size and array.flags.writeable
+    return addressof(c_char.from_buffer(array.data)) if is_plain else array.ctypes.data
 
 
 def _scalar(slot: int, kind: type) -> property:
-    return property(lambda struct: struct._slots.view(kind).item(slot))
+    if kind is int:
+        return property(lambda struct: struct._slots.item(slot))
+    return property(lambda struct: struct._slots.view(float).item(slot))
 
 
 def _rebuild(cls: type[Struct], fields: dict[str, Any]) -> Struct:

@@ -26,6 +26,7 @@ POOLS: dict[str, dict[str, int]] = {
     "moments": {"leaf_moment": 3, "leaf_student": 4},
 }
 POOLS["products"]["stale_product"] = 1
+del POOLS["scopes"]["scope_mask"]  # its width depends on the table
 
 
 def _one_path(net: Network) -> dict[str, int]:
@@ -42,10 +43,11 @@ def _one_path(net: Network) -> dict[str, int]:
 
 
 def _reserve(net: Network, limits: dict[str, int]) -> None:
-    for pool, spare in _one_path(net).items():
+    nodes = {pool: int(limits[pool]) + spare + 1 for pool, spare in _one_path(net).items()}
+    for pool in nodes:
         setattr(net, f"max_{pool}", limits[pool])
-        widths = POOLS[pool] | ({"scope_mask": net.n_words} if pool == "scopes" else {})
-        net.allocate(**{name: (limits[pool] + spare + 1) * width for name, width in widths.items()})
+    lengths = {name: n * width for pool, n in nodes.items() for name, width in POOLS[pool].items()}
+    net.allocate(scope_mask=nodes["scopes"] * net.n_words, **lengths)
 
 
 def grow(net: Network) -> None:
@@ -67,7 +69,7 @@ def set_leaf_prior(net: Network, columns: Columns, leaf_prior: np.ndarray) -> No
 
 
 def unpack(draw: Draw, columns: Columns, spare_paths: int = 0) -> Network:
-    """A network of a valid draw. With `spare_paths` it can change: it has scope masks, and room for births."""
+    """A network of a valid draw. With `spare_paths` it can change: it has scope masks and room for births."""
     n_scopes, n_partitions = len(draw.scope_size), len(draw.partition_scope)
     longest = columns.n_columns + columns.n_reals
     net = Network(
