@@ -4,8 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from spnmc.api import fit, load, merge, resume
+    from spnmc.api import fit, merge, resume
     from spnmc.errors import SpnmcError
+    from spnmc.loading import load
     from spnmc.model.image_regions import image_regions
     from spnmc.posterior import Posterior
     from spnmc.running.progress import Progress
@@ -33,8 +34,9 @@ __all__ = [
 
 # Each name is imported on first use, so that `spnmc --help` loads no NumPy, Numba or h5py.
 _EXPORTS = {
-    "api": ("fit", "load", "merge", "resume"),
+    "api": ("fit", "merge", "resume"),
     "errors": ("SpnmcError",),
+    "loading": ("load",),
     "model.image_regions": ("image_regions",),
     "posterior": ("Posterior",),
     "running.progress": ("Progress",),

@@ -1,4 +1,4 @@
-"""`fit`, `resume`, `load` and `merge`. docs/long-runs.md is their manual."""
+"""`fit`, `resume` and `merge`. docs/long-runs.md is their manual."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ from spnmc.running.progress import Reporter
 from spnmc.running.provenance import Provenance
 from spnmc.running.runner import Runner
 from spnmc.sampling import plan
+from spnmc.settings import EFFORTS, MODELS, SAMPLERS
 from spnmc.store import RunWriter, read_run
 from spnmc.table import Kinds, ReadOptions, Schema, read_cells, read_training
 
@@ -71,9 +72,9 @@ def fit(
         Provenance("fit"),
         Controls(threads, max_time, checkpoint_every, progress, executor),
     )
-    options.one_of("model", model, options.MODELS)
-    options.one_of("sampler", sampler, options.SAMPLERS)
-    options.one_of("effort", effort, options.EFFORTS)
+    options.one_of("model", model, MODELS)
+    options.one_of("sampler", sampler, SAMPLERS)
+    options.one_of("effort", effort, EFFORTS)
     if batch_size is not None:
         batch_size = options.whole_number("batch_size", batch_size, 1, options.LARGEST_BATCH)
     if chain is not None and seed is None:
@@ -133,12 +134,6 @@ def resume(
         runner = Runner(run, controls, provenance)
         del run  # so that each old state is freed when its chain moves on
         return runner.run(writer, target)
-
-
-def load(path: FilePath, draws_only: bool = False) -> Posterior:
-    """Open a run file, also one that is still being written. `draws_only` skips what queries do not need."""
-    run = read_run(path, draws_only=draws_only)
-    return Posterior(scoreable(read_run(path) if draws_only and not run.draws else run))
 
 
 def merge(paths: Any, output: FilePath | None = None, *, force: bool = False) -> Posterior:

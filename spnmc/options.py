@@ -17,14 +17,10 @@ from spnmc.model.columns import REAL_PARAMETERS
 from spnmc.model.region_spec import parse_regions
 from spnmc.model.regions import RegionGraph
 from spnmc.sampling.plan import Schedule
-from spnmc.settings import Settings
+from spnmc.settings import MODELS, PARTITIONS, Settings
 from spnmc.table import Column, Schema
 from spnmc.table.source import column_title
 
-MODELS = ("dag", "tree")
-SAMPLERS = ("gibbs", "mh")
-PARTITIONS = ("learned", "factorized", "random")
-EFFORTS = ("low", "medium", "high")
 SMALLEST_PRIOR, LARGEST_PRIOR = 1e-6, 1e12
 MOST_CHAINS, MOST_SWEEPS, LARGEST_BATCH, LARGEST_SEED = 100_000, 10**9, 4096, 2**63 - 1
 MOST_THREADS = 4096

@@ -8,6 +8,11 @@ import numpy as np
 
 from spnmc.model.regions import RegionGraph
 
+MODELS = ("dag", "tree")
+SAMPLERS = ("gibbs", "mh")
+PARTITIONS = ("learned", "factorized", "random")
+EFFORTS = ("low", "medium", "high")
+
 
 @dataclass(frozen=True, eq=False)
 class Settings:

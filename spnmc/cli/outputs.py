@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from argparse import Namespace
 
-from spnmc.api import load
 from spnmc.cli.files import protect_file
+from spnmc.loading import load
 from spnmc.report import write_report
 
 

@@ -17,9 +17,9 @@ from typing import Any
 
 import numpy as np
 
-from spnmc.api import load
 from spnmc.cli.files import STANDARD_OUTPUT, is_same_file, protect, protect_file, read_options, write_rows
 from spnmc.errors import SpnmcError
+from spnmc.loading import load
 from spnmc.options import chosen_seed, whole_number
 from spnmc.table import Table
 from spnmc.table.source import MAX_ROWS

@@ -15,18 +15,13 @@ from spnmc.model.integrity_draws import LARGEST, SMALLEST, Stack, require, withi
 from spnmc.model.integrity_paths import Recount
 from spnmc.model.styles import is_recipe
 from spnmc.record import COUNTERS, ChainState
-from spnmc.settings import Settings
+from spnmc.settings import EFFORTS, MODELS, PARTITIONS, SAMPLERS, Settings
 
 STACK_VALUES = 2**19  # small draws are checked together, up to about this many edges and leaves
 LARGEST_BATCH = 2**16
 
 _LEAST = {"seed": 0, "chains": 1, "sweeps": 1, "burn_in": 0, "thin": 1}
-_CHOICES = {
-    "model": ("dag", "tree"),
-    "sampler": ("gibbs", "mh"),
-    "partitions": ("learned", "factorized", "random", "regions"),
-    "effort": ("low", "medium", "high"),
-}
+_CHOICES = {"model": MODELS, "sampler": SAMPLERS, "partitions": (*PARTITIONS, "regions"), "effort": EFFORTS}
 
 
 def check_draw(draw: Draw, columns: Columns, closed: bool = True) -> None:

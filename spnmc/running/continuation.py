@@ -16,6 +16,7 @@ from spnmc.run import Run
 from spnmc.running.new_labels import read_more_rows
 from spnmc.running.provenance import Provenance
 from spnmc.sampling.plan import Schedule
+from spnmc.settings import SAMPLERS
 from spnmc.table import ReadOptions
 
 _RANDOM_STATE, _SPAN = COUNTERS.index("random_state"), COUNTERS.index("span")
@@ -39,7 +40,7 @@ def extended(run: Run, sweeps: int | None) -> Run:
 def forked(run: Run, seed: int | None, sampler: str | None) -> Run:
     """The draws so far stay: every sampler has the same posterior."""
     if sampler is not None:
-        sampler = options.one_of("sampler", sampler, options.SAMPLERS)
+        sampler = options.one_of("sampler", sampler, SAMPLERS)
         run = replace(run, settings=replace(run.settings, sampler=sampler))
     if seed is not None:
         seed = options.chosen_seed(seed)

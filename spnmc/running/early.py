@@ -6,7 +6,6 @@ import logging
 from functools import cached_property
 
 from spnmc.kernels.layout import Draw
-from spnmc.model.network import closed_draw, unpack
 from spnmc.run import Run
 
 
@@ -15,6 +14,8 @@ class EarlyRun(Run):
 
     @cached_property
     def draws(self) -> list[Draw]:
+        from spnmc.model.network import closed_draw, unpack  # which loads Numba
+
         logging.getLogger("spnmc").warning(
             "spnmc: this run has no draw yet; using its chains' current states"
         )
