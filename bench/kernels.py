@@ -14,7 +14,7 @@ import numpy as np
 
 from bench.data import TWENTY, load_split
 from bench.fits import SEED, warm_up
-from bench.markdown import print_table
+from bench.markdown import publish, table
 from bench.sparc_peer import best_upward_seconds
 from bench.timing import best_time
 
@@ -102,7 +102,7 @@ def run(args: argparse.Namespace) -> None:
     if {"baudio", "dna", "bbc"} < set(logs):
         means["of baudio, dna, bbc"] = ["baudio", "dna", "bbc"]
     logs |= {label: np.mean([logs[name] for name in names], axis=0) for label, names in means.items()}
-    print_table(HEADER, [table_row(name, np.exp(figures)) for name, figures in logs.items()])
+    publish("kernels", table(HEADER, [table_row(name, np.exp(figures)) for name, figures in logs.items()]))
     edges, _, _, update, scoring = np.exp(logs["geometric mean"])
     limit = multiply_adds_a_second()
     print(
