@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import argparse
 from pathlib import Path
 
 import numpy as np
 
-RESULTS = Path(__file__).parent / "results"
-TWENTY = (
+ROOT = Path(__file__).parent.parent
+RESULTS, IMAGES = ROOT / "bench" / "results", ROOT / "docs" / "images"
+TWENTY = (  # noqa: SIM905
     "nltcs msnbc kdd plants baudio jester bnetflix accidents tretail pumsb_star "
     "dna kosarek msweb book tmovie cwebkb cr52 c20ng bbc ad"
 ).split()
@@ -25,3 +27,25 @@ def find(directory: Path | None, name: str) -> Path:
 def load_split(directory: Path | None, name: str, split: str) -> np.ndarray:
     """One of the twenty data sets' "train", "valid" or "test" rows."""
     return np.loadtxt(find(directory, f"{name}.{split}.data"), np.uint8, delimiter=",")
+
+
+def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each binary row once, and how often it occurs."""
+    _, first, counts = np.unique(np.packbits(rows, axis=1), axis=0, return_index=True, return_counts=True)
+    return rows[first], counts
+
+
+def load_digits(directory: Path | None) -> tuple[np.ndarray, np.ndarray]:
+    """UCI's optical digits, binarised, for training and for testing. With no directory, those of data/."""
+    if directory is None:
+        paths = (ROOT / "data" / f"digits-{split}.csv" for split in ("train", "test"))
+        return tuple(np.loadtxt(path, np.uint8, delimiter=",") for path in paths)
+    paths = (find(directory, f"optdigits.{split}") for split in ("tra", "tes"))
+    return tuple((np.loadtxt(path, delimiter=",")[:, :64] >= 8).astype(np.uint8) for path in paths)
+
+
+def data_set(name: str) -> str:
+    """An argparse type."""
+    if name not in TWENTY:
+        raise argparse.ArgumentTypeError(f"{name} is not one of {', '.join(TWENTY)}")
+    return name
