@@ -22,9 +22,13 @@ class Outcomes:
     """The slots of some columns, in the model's order: one for each label that training saw.
 
     With `ones_only`, a binary column has no slot for 0. That is faster, but 1 - p loses small chances.
+    With `odds`, the slot of a binary value holds p(row with that value) / p(row), if it has the other.
     """
 
-    def __init__(self, columns: Columns, chosen: np.ndarray, ones_only: bool = False) -> None:
+    def __init__(
+        self, columns: Columns, chosen: np.ndarray, ones_only: bool = False, odds: bool = False
+    ) -> None:
+        self.odds = odds
         self.discrete, self.reals = chosen[chosen < columns.n_discrete], chosen[chosen >= columns.n_discrete]
         self.n_binary = int((chosen < columns.n_binary).sum())
         self.sizes = columns.widths[self.discrete] - 1
@@ -65,7 +69,7 @@ def expect(mixture: Mixture, cells: Cells, outcomes: Outcomes, threads: int | No
     moment = aligned_zeros(len(log_total) * 3 * n_reals, np.float64)
 
     def work(rows: range, space: Workspace) -> None:
-        flows = Flows(log_total=log_total, chance=chance, moment=moment)
+        flows = Flows(log_total=log_total, chance=chance, moment=moment, wants_odds=outcomes.odds)
         flows.n_slots, flows.feature_slot = outcomes.n_slots, outcomes.feature_slot
         flows.n_real_slots, flows.real_slot = n_reals, outcomes.real_slot
         n_cells = 2 * mixture.columns.n_features + CHUNK

@@ -1,7 +1,8 @@
 """The backward pass: what a mixture expects of each missing cell.
 
 A node's *flow* is the probability, given the row, that the row's path visits it. A missing cell's
-distribution is the sum over its column's leaves of flow * leaf.
+distribution is the sum over its column's leaves of flow * leaf. Flipping an observed binary cell multiplies
+the row's probability by the sum of flow * leaf(new value) / leaf(old value).
 """
 
 import math
@@ -21,6 +22,7 @@ from spnmc.kernels.simd import (
     select,
     shifted,
     store,
+    swap_halves,
     to_bits,
     to_float64,
 )
@@ -36,6 +38,7 @@ class Flows(Struct):
 
     log_weight: float  # of the draw being added
     log_total: Float64s  # [blocks, LANES] log p(row) under the draws so far
+    wants_odds: int  # `chance` is to sum a binary leaf's odds of each value, missing or not
     n_slots: int
     feature_slot: Int32s  # [features + 1, (yes, no)]; NONE if not wanted
     chance: Float32s  # [blocks, slots, LANES]
@@ -77,12 +80,12 @@ def _pass_down(net: Network, values: Values, flows: Flows, urn: int, flow: Vec) 
 
 @routine
 def _list_wanted(net: Network, rows: Rows, flows: Flows, partition: int) -> None:
-    """The partition's wanted features that are missing in some lane."""
+    """The partition's wanted features that are missing in some lane, or all of them for odds."""
     first, n_wanted = net.partition_chunk_start[partition], 0
     for chunk in range(first, net.partition_chunk_start[partition + 1]):
         for lane in range(HALF):
             feature = net.chunk_feature[chunk * HALF + lane]
-            if ~(rows.feature_mask[2 * feature] | rows.feature_mask[2 * feature + 1]):
+            if flows.wants_odds or ~(rows.feature_mask[2 * feature] | rows.feature_mask[2 * feature + 1]):
                 for half in range(2):
                     flows.wanted_place[n_wanted] = (chunk - first) * CHUNK + half * HALF + lane
                     flows.wanted_slot[n_wanted] = slot = flows.feature_slot[2 * feature + half]
@@ -94,7 +97,10 @@ def _list_wanted(net: Network, rows: Rows, flows: Flows, partition: int) -> None
 def _add_chances(net: Network, flows: Flows, block: int, product: int, flow: Vec) -> None:
     n_wanted, chance = flows.n_wanted, shifted(flows.chance, block * flows.n_slots * LANES)
     for chunk in range(flows.wanted_place[0] // CHUNK, flows.wanted_place[n_wanted - 1] // CHUNK + 1):
-        store(flows.leaf_chance, chunk * CHUNK, chunk_chances(net, product, chunk))
+        chances = chunk_chances(net, product, chunk)
+        if flows.wants_odds:
+            chances = chances / swap_halves(chances)
+        store(flows.leaf_chance, chunk * CHUNK, chances)
     for wanted in range(n_wanted):
         _add(chance, flows.wanted_slot[wanted], flow, flows.leaf_chance[flows.wanted_place[wanted]])
 
