@@ -1,8 +1,8 @@
 """Every operation on dense, sparse, wide and mixed tables, small and large, in Python and as commands.
 
 Times are CPU seconds on one thread, the best of up to three. A large table has ten times the cells of its
-small one. Each fit is one chain of four sweeps, and queries ask its two draws about as many rows as were
-fitted. Commands run inside this process: `startup` measures what a new one adds.
+small one, and so gets a larger model too. Each fit is one chain of four sweeps, and queries ask its two draws
+about as many rows as were fitted. Commands run inside this process: `startup` measures what a new one adds.
 """
 
 from __future__ import annotations
@@ -125,6 +125,7 @@ def cases(rows: Any, folder: Path) -> Iterator[Case]:
     holed = with_holes(rows)
     write_table(folder / "holed.csv", holed)
     posterior = spnmc.fit(rows, checkpoint=folder / "run.h5", progress=False, **SCHEDULE)
+    posterior.log_prob(rows[:1])  # unpacks the draws, which the first query should not pay for
     yield from python_cases(rows, holed, posterior, folder)
     yield from command_cases(rows.shape[0], folder)
 

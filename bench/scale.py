@@ -34,8 +34,7 @@ from bench.timing import SPNMC, best_time, timed
 from spnmc.record import COUNTERS
 
 MILLION, COLUMNS = 1_000_000, 100
-# These two parts run many sweeps, so their tables are narrower.
-DEFAULTS_COLUMNS, CHECKPOINTS_COLUMNS = 40, 12
+CHECKPOINTS_COLUMNS = 12  # few, since that part needs 200 sweeps
 TEST_ROWS = 20_000
 WALL = time.perf_counter
 
@@ -43,7 +42,8 @@ WALL = time.perf_counter
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS), help="run these parts")
     parser.add_argument("--size", type=float, default=1.0, help="times the rows; 0.01 is a smoke test")
-    parser.add_argument("--sweeps", type=int, default=2, help="that `memory` runs, and that `threads` times")
+    parser.add_argument("--sweeps", type=int, default=1, help="that `memory` runs, and that `threads` times")
+    parser.add_argument("--columns", type=int, default=20, help="of the table of `defaults`")
     parser.add_argument("--effort", default="medium", help="of the fits of `defaults` and `memory`")
 
 
@@ -57,14 +57,14 @@ def scaled(n_rows: int, args: argparse.Namespace) -> int:
 
 def threads(args: argparse.Namespace, folder: Path) -> str:
     rows = synthetic.dense(scaled(MILLION, args), COLUMNS)
-    few, many = rows[: scaled(20_000, args)], rows[: scaled(200_000, args)]
+    few, many = rows[: scaled(10_000, args)], rows[: scaled(50_000, args)]
     chains = partial(fit, few, chains=4, sweeps=6)
     posterior, seated = chains(), fit(rows, chains=1, sweeps=1)
     posterior.log_prob(few)
     cases: dict[str, tuple[Callable[..., object], int]] = {
         f"fitting four chains of {len(few):,} rows": (chains, 2),
         f"scoring {len(many):,} rows": (partial(posterior.log_prob, many), 2),
-        f"{args.sweeps} more sweeps of one chain of {len(rows):,} rows": (
+        f"resuming one chain of {len(rows):,} rows for {args.sweeps} sweep(s)": (
             partial(spnmc.resume, seated, 1 + args.sweeps, progress=False),
             1,
         ),
@@ -102,13 +102,13 @@ def growth(args: argparse.Namespace, folder: Path) -> str:
 
 
 def defaults(args: argparse.Namespace, folder: Path) -> str:
-    rows = synthetic.dense(scaled(MILLION, args), DEFAULTS_COLUMNS)
-    test, lines, scores = synthetic.dense(TEST_ROWS, DEFAULTS_COLUMNS, seed=1), [], []
+    rows = synthetic.dense(scaled(MILLION, args), args.columns)
+    test, lines, scores = synthetic.dense(TEST_ROWS, args.columns, seed=1), [], []
     for train in rows[: len(rows) // 10], rows:
         (posterior, cpu), seconds = timed(partial(timed, partial(fit, train, args.effort)), WALL)
         scores.append(posterior.log_prob(test))
         settings, score = posterior.run.settings, f"{scores[-1].mean():.3f}"
-        shape, schedule = f"{len(train):,} x {DEFAULTS_COLUMNS}", f"{settings.chains} x {settings.sweeps}"
+        shape, schedule = f"{len(train):,} x {args.columns}", f"{settings.chains} x {settings.sweeps}"
         lines.append([shape, schedule, f"{seconds:.0f}", f"{cpu:.0f}", score])
     gain = scores[1] - scores[0]
     return (
@@ -119,7 +119,10 @@ def defaults(args: argparse.Namespace, folder: Path) -> str:
 
 
 def checkpoints(args: argparse.Namespace, folder: Path) -> str:
-    """All the time inside a save is charged, though the chains go on working through most of it."""
+    """All the time inside a save is charged, though the chains go on working through most of it.
+
+    The sampler is MH, whose sweeps are the cheapest, so that the saves weigh the most.
+    """
     from spnmc.running.checkpoints import Checkpoints
 
     rows, path = synthetic.dense(scaled(MILLION, args), CHECKPOINTS_COLUMNS), folder / "run.h5"
@@ -129,11 +132,12 @@ def checkpoints(args: argparse.Namespace, folder: Path) -> str:
         costs.append(timed(partial(save, *arguments), WALL)[1])
 
     with patch.object(Checkpoints, "save", timed_save):
-        work = partial(fit, rows, chains=2, sweeps=100, burn_in=0, thin=1, threads=2, checkpoint=path)
+        schedule = {"chains": 2, "sweeps": 100, "burn_in": 0, "thin": 1}
+        work = partial(fit, rows, sampler="mh", threads=2, checkpoint=path, **schedule)
         posterior, seconds = timed(work, WALL)
     shape, share = f"{len(rows):,} x {CHECKPOINTS_COLUMNS}", f"**{sum(costs) / seconds:.1%}**"
     return table(
-        ["table", "draws", "seconds", "saves", "seconds in saves", "share"],
+        ["table, under MH", "draws", "seconds", "saves", "seconds in saves", "share"],
         [[shape, len(posterior.run.draws), f"{seconds:.0f}", len(costs), f"{sum(costs):.2f}", share]],
     )
 

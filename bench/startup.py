@@ -56,7 +56,7 @@ def warm(args: argparse.Namespace, train: Path, test: Path, environment: dict[st
 
 
 def cold(train: Path, test: Path, environment: dict[str, str]) -> None:
-    """A fit of two short chains needs the same kernels as a default one, whose own time would blur theirs."""
+    """The fit is short, so that its own time does not blur the difference. It has no pilot."""
     path = train.with_name("cold.h5")
     environment = environment | {"NUMBA_CACHE_DIR": str(train.with_name("kernels"))}
     schedule = ("--effort=low", "--chains=2", "--sweeps=6", "--seed=0")
@@ -70,7 +70,7 @@ def cold(train: Path, test: Path, environment: dict[str, str]) -> None:
         rows.append((name, f"{first:.1f}", f"{second:.1f}", f"{first - second:.1f}"))
     publish(
         "startup-cold",
-        "From an empty cache of kernels, in seconds:",
+        "From an empty cache of kernels, in seconds. A default fit's pilot scores, so it compiles both.",
         table(["command", "first time", "second time", "compiling"], rows),
     )
 
