@@ -128,6 +128,9 @@ def _slot(context: Any, builder: Any, struct: StructType, pointer: Any, name: st
 @lower_getattr_generic(StructType)
 def _get_field(context: Any, builder: Any, struct: StructType, pointer: Any, name: str) -> Any:
     value = builder.load(_slot(context, builder, struct, pointer, name))
+    if struct.name == "Network":
+        # Loops over a network's lists run a few times each. This stops LLVM from unrolling them by eight.
+        builder.function.attributes.add("optsize")
     if isinstance(struct.field_type(name), types.CPointer):
         # Only Python moves an array, so LLVM may keep its address in a register.
         value.set_metadata("invariant.load", builder.module.add_metadata([]))

@@ -130,11 +130,10 @@ class Network(Struct):
     product_is_template: Bytes
     product_is_vacant: Bytes  # it has no rows outside the current batch
     product_next_vacant: Int32s
-    product_is_stale: Bytes  # its counts changed since the two fields below, and its weights, were set
-    product_bias: Float32s  # log2 of (its leaves' value on zeros / its urns' totals)
+    product_is_stale: Bytes  # its counts changed since the three fields below, and its weights, were set
+    product_bias: Float32s  # norm * 2**bias = its leaves' value on zeros / its urns' totals
+    product_norm: Float32s
     product_share: Float32s  # its weight in its scope's shared mixture
-    n_stale: int
-    stale_product: Int32s
 
     n_urns: int
     max_urns: int

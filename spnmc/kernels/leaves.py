@@ -5,13 +5,17 @@ import math
 import numpy as np
 
 from spnmc.kernels.jit import inline, routine
-from spnmc.kernels.layout import CHUNK, SMALLEST_SHARE, Network, Rows
-from spnmc.kernels.maths import log2
+from spnmc.kernels.layout import CHUNK, LANES, SMALLEST_SHARE, Network, Rows
+from spnmc.kernels.maths import log2, split
 from spnmc.kernels.nodes import mark_stale
 from spnmc.kernels.rows import cell_flags, real_place
 from spnmc.kernels.simd import (
     Vec,
     fill_chunk,
+    fill_lanes,
+    load_lanes,
+    lowest_bit,
+    to_bits,
     first_half,
     fma,
     load_chunk,
@@ -55,27 +59,30 @@ def _count_reals(net: Network, rows: Rows, slot: int, product: int, sign: float)
 
 
 @inline
-def chunk_log_odds(net: Network, leaf: int, chunk: int) -> Vec:
-    """log2 of (count + a) / (rows + a + b) over the prior's a / (a + b)."""
-    prior = load_chunk(net.chunk_prior, chunk * CHUNK)
-    weight = to_float32(load_chunk(net.leaf_count, leaf)) + prior
-    odds = weight * (prior + swap_halves(prior)) / ((weight + swap_halves(weight)) * prior)
-    return log2(odds) * load_chunk(net.chunk_scored, chunk * CHUNK)
+def _weights(net: Network, leaf: int, chunk: int) -> tuple[Vec, Vec]:
+    """count + a, and rows + a + b"""
+    weight = to_float32(load_chunk(net.leaf_count, leaf)) + load_chunk(net.chunk_prior, chunk * CHUNK)
+    return weight, weight + swap_halves(weight)
 
 
 @inline
-def add_live_leaves(net: Network, rows: Rows, slot: int, product: int, terms: Vec) -> Vec:
-    """Add terms whose total is log2 of the discrete leaves' value for the row, from their counts."""
+def times_live_leaves(
+    net: Network, rows: Rows, slot: int, product: int, mantissa: Vec, exponent: Vec
+) -> tuple[Vec, Vec]:
+    """Multiply running products, one for each lane, by the probabilities of the row's discrete cells."""
     partition, leaf = net.product_partition[product], net.product_leaf[product] * CHUNK
     for chunk in range(net.partition_chunk_start[partition], net.partition_chunk_start[partition + 1]):
-        terms = fma(chunk_log_odds(net, leaf, chunk), to_float32(cell_flags(rows, slot, chunk)), terms)
+        weight, whole = _weights(net, leaf, chunk)
+        scored = to_float32(cell_flags(rows, slot, chunk)) * load_chunk(net.chunk_scored, chunk * CHUNK)
+        mantissa, carry = split(select(scored > 0, weight / whole, 1.0) * mantissa)
+        exponent += carry
         leaf += CHUNK
-    return terms
+    return mantissa, exponent
 
 
 @inline
 def add_frozen_leaves(net: Network, rows: Rows, slot: int, product: int, terms: Vec) -> Vec:
-    """The same from the cached weights, less the product's bias."""
+    """Add terms whose total is log2 of the discrete leaves' cached value, less the product's bias."""
     partition, leaf = net.product_partition[product], net.product_leaf[product] * CHUNK
     for chunk in range(net.partition_chunk_start[partition], net.partition_chunk_start[partition + 1]):
         flags = cell_flags(rows, slot, chunk)
@@ -94,8 +101,8 @@ def real_leaves(net: Network, rows: Rows, slot: int, product: int, frozen: bool)
         place = real_place(net, slot, column)
         x = np.float64(rows.real_value[place])
         if x == x:
-            value -= rows.real_base[place]
             if frozen:
+                value -= rows.real_base[place]
                 student = shifted(net.leaf_student, 4 * leaf)
                 value += student[3] - student[2] * math.log2(1.0 + student[1] * (x - student[0]) ** 2)
             else:
@@ -105,31 +112,38 @@ def real_leaves(net: Network, rows: Rows, slot: int, product: int, frozen: bool)
     return value
 
 
+@inline
+def _refresh(net: Network, product: int) -> None:
+    partition, leaf = net.product_partition[product], net.product_leaf[product] * CHUNK
+    on_zeros = fill_chunk(np.float32(0.0))
+    for chunk in range(net.partition_chunk_start[partition], net.partition_chunk_start[partition + 1]):
+        (weight, whole), prior = _weights(net, leaf, chunk), load_chunk(net.chunk_prior, chunk * CHUNK)
+        odds = log2(weight * (prior + swap_halves(prior)) / (whole * prior))
+        odds *= load_chunk(net.chunk_scored, chunk * CHUNK)
+        store(net.leaf_weight, leaf, select(first_half(), odds - swap_halves(odds), 0.0 - odds))
+        on_zeros += odds
+        leaf += CHUNK
+    count, is_shared = net.product_count[product], net.is_tree == 0
+    bias, totals = np.float64(total(select(first_half(), 0.0, on_zeros))), 1.0
+    for child in range(net.partition_child_start[partition], net.partition_child_start[partition + 1]):
+        totals *= count + net.scope_alpha[net.partition_child[child]]
+        if not (is_shared and 1e-12 < totals < 1e12):
+            bias, totals = bias - math.log2(totals), 1.0
+    net.product_bias[product], net.product_norm[product] = bias, 1.0 / totals
+    net.product_share[product] = max(net.product_beta[product], SMALLEST_SHARE) * ((count > 0) & is_shared)
+    if net.n_moments:
+        _refresh_reals(net, product)
+
+
 @routine
 def refresh_stale(net: Network) -> None:
     """Bring the cached weights of every changed product up to its counts."""
-    for place in range(net.n_stale):
-        product = net.stale_product[place]
-        net.product_is_stale[product] = 0
-        partition, leaf = net.product_partition[product], net.product_leaf[product] * CHUNK
-        on_zeros = fill_chunk(np.float32(0.0))
-        for chunk in range(net.partition_chunk_start[partition], net.partition_chunk_start[partition + 1]):
-            odds = chunk_log_odds(net, leaf, chunk)
-            store(net.leaf_weight, leaf, select(first_half(), odds - swap_halves(odds), 0.0 - odds))
-            on_zeros += odds
-            leaf += CHUNK
-        count = net.product_count[product]
-        bias, totals = np.float64(total(select(first_half(), 0.0, on_zeros))), 1.0
-        for child in range(net.partition_child_start[partition], net.partition_child_start[partition + 1]):
-            if not 1e-20 < totals < 1e20:
-                bias, totals = bias - math.log2(totals), 1.0
-            totals *= count + net.scope_alpha[net.partition_child[child]]
-        net.product_bias[product] = bias - math.log2(np.float32(totals))
-        shared = (count > 0) & (net.is_tree == 0)
-        net.product_share[product] = max(net.product_beta[product], SMALLEST_SHARE) * shared
-        if net.n_moments:
-            _refresh_reals(net, product)
-    net.n_stale = 0
+    for first in range(0, net.n_products, LANES):
+        stale = to_bits(load_lanes(net.product_is_stale, first) > 0)
+        store(net.product_is_stale, first, fill_lanes(np.uint8(0)))
+        while stale:
+            _refresh(net, first + lowest_bit(stale))
+            stale &= stale - 1
 
 
 @routine

@@ -31,8 +31,6 @@ def has_room(net: Network) -> bool:
 
 @inline
 def mark_stale(net: Network, product: int) -> None:
-    net.stale_product[net.n_stale] = product
-    net.n_stale += 1 - net.product_is_stale[product]
     net.product_is_stale[product] = 1
 
 

@@ -39,25 +39,32 @@ def take_step(net: Network, walk: Walk, path: int, step: int, product: int) -> N
     """Put the product at this step, and queue its urns."""
     walk.step_product[step] = product
     if product != NONE:
-        partition, end = net.product_partition[product], path * net.max_steps + walk.path_length[path]
-        n_children = net.partition_child_start[partition + 1] - net.partition_child_start[partition]
-        blind = leads_blind(net, walk, step)
+        first = path * net.max_steps
+        walk.path_length[path] = _queue_urns(net, walk, step, product, first + walk.path_length[path]) - first
+
+
+@inline
+def _queue_urns(net: Network, walk: Walk, step: int, product: int, end: int) -> int:
+    partition, urn = net.product_partition[product], net.product_urn[product]
+    n_children = net.partition_child_start[partition + 1] - net.partition_child_start[partition]
+    for child in range(n_children):
+        walk.step_urn[end + child] = urn + child
+    if net.is_open | walk.is_blind:  # otherwise no step is ever blind
         for child in range(n_children):
-            walk.step_urn[end + child], walk.step_is_blind[end + child] = (
-                net.product_urn[product] + child,
-                blind,
-            )
-        walk.path_length[path] += n_children
+            walk.step_is_blind[end + child] = leads_blind(net, walk, step)
+    return end + n_children
 
 
 @routine
 def read_path(net: Network, paths: Paths, row: int, walk: Walk, path: int) -> None:
-    first, step = begin_path(net, walk, path), 0
-    if stored_product(paths, row * paths.width) == NONE:
-        walk.path_length[path] = 0
-    while step < walk.path_length[path]:
-        take_step(net, walk, path, first + step, stored_product(paths, row * paths.width + step))
+    first = step = begin_path(net, walk, path)
+    stored = row * paths.width - first
+    end = first + (stored_product(paths, stored + first) != NONE)
+    while step < end:
+        walk.step_product[step] = product = stored_product(paths, stored + step)
+        end = _queue_urns(net, walk, step, product, end)
         step += 1
+    walk.path_length[path] = end - first
 
 
 @routine

@@ -70,7 +70,7 @@ def _log_proposal(net: Network, rows: Rows, walk: Walk, slot: int, path: int) ->
         step = first + steps[entry]
         product = walk.step_product[step]
         if product != NONE and not leads_blind(net, walk, step):
-            logarithm += net.product_bias[product]
+            factor, logarithm = fold(factor * net.product_norm[product], logarithm + net.product_bias[product])
             terms = add_frozen_leaves(net, rows, slot, product, terms)
             if net.n_moments:
                 logarithm += real_leaves(net, rows, slot, product, True)

@@ -7,7 +7,8 @@ import numpy as np
 from spnmc.kernels.births import break_stick, complete_path, scan_vacant
 from spnmc.kernels.jit import routine
 from spnmc.kernels.layout import LANES, NONE, Network, Paths, Rows, Walk
-from spnmc.kernels.leaves import add_live_leaves, count_row, real_leaves
+from spnmc.kernels.leaves import times_live_leaves, count_row, real_leaves
+from spnmc.kernels.maths import log2
 from spnmc.kernels.nodes import release_product
 from spnmc.kernels.paths import leads_blind, write_path
 from spnmc.kernels.propose import changed_steps, fold
@@ -24,14 +25,15 @@ def _weigh(net: Network, rows: Rows, walk: Walk, slot: int, path: int, leaving: 
     changes what another reads.
     """
     first, (n_edges, n_products) = path * net.max_steps, changed_steps(net, walk, slot, path)
-    factor, logarithm, terms = 1.0, 0.0, fill_chunk(np.float32(0.0))
+    factor, logarithm = 1.0, 0.0
+    mantissa, exponent = fill_chunk(np.float32(1.0)), fill_chunk(np.float32(0.0))
     steps = shifted(walk.new_product_step, slot * net.max_steps)
     for entry in range(n_products):
         step = first + steps[entry]
         product = walk.step_product[step]
         if leaving:
             count_row(net, rows, slot, product, -1)
-        terms = add_live_leaves(net, rows, slot, product, terms)
+        mantissa, exponent = times_live_leaves(net, rows, slot, product, mantissa, exponent)
         if net.n_moments:
             logarithm += real_leaves(net, rows, slot, product, False)
         if not leads_blind(net, walk, step):
@@ -57,7 +59,7 @@ def _weigh(net: Network, rows: Rows, walk: Walk, slot: int, path: int, leaving: 
                 count_at(net, urn, place) + net.scope_alpha[net.urn_scope[urn]] * net.product_beta[product]
             )
         factor, logarithm = fold(factor * weight, logarithm)
-    return logarithm + total(terms) + math.log2(factor)
+    return logarithm + total(exponent + log2(mantissa)) + math.log2(factor)
 
 
 @routine
@@ -109,6 +111,6 @@ def settle_row(net: Network, rows: Rows, paths: Paths, walk: Walk, slot: int) ->
         for product in range(first_newborn, first_newborn if net.is_tree else net.n_products):
             break_stick(net, product)
     if walk.is_blind:
-        walk.log_prob += rows.log_base[slot] + math.log(2.0) * (log_new if accepted else log_old)
+        walk.log_prob += math.log(2.0) * (log_new if accepted else log_old)
     else:
         walk.log_prob += walk.slot_log_prob[slot]

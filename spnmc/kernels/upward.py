@@ -5,6 +5,7 @@ scope (in the tree model, of each urn) is near 1. So no width of table underflow
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -132,49 +133,65 @@ def _tree_urn(net: Network, values: Values, urn: int) -> Vec:
 
 
 @routine
-def _evaluate_scope(net: Network, rows: Rows, block: int, values: Values, scope: int) -> None:
-    members = shifted(net.edge_product, net.urn_start[net.scope_urn[scope]])
-    n_members = net.urn_size[net.scope_urn[scope]]
-    scale = fill_lanes(ZERO if net.is_open else np.float32(-np.inf))
-    partition, n_active, n_children, children = NONE, 0, 0, net.partition_child
-    child_scale = fill_lanes(ZERO)
-    is_tree, has_reals = net.is_tree, net.n_moments
-
-    for member in range(n_members):
-        product = members[member]
-        if net.product_partition[product] != partition:
-            partition = net.product_partition[product]
-            n_active = _list_active_cells(net, rows, block, values, partition)
-            children = shifted(net.partition_child, net.partition_child_start[partition])
-            n_children = net.partition_child_start[partition + 1] - net.partition_child_start[partition]
-            child_scale = fill_lanes(ZERO)
-            for child in range(0 if is_tree else n_children):
-                child_scale += load_lanes(values.scope_scale, children[child] * LANES)
-
-        exponent, mantissa = fill_lanes(net.product_bias[product]), fill_lanes(ONE)
-        weights = shifted(net.leaf_weight, net.product_leaf[product] * CHUNK)
+def _sum_discrete_leaves(net: Network, values: Values, members: Any, first: int, last: int, n_active: int) -> None:
+    """Four products at a time, which share each load of the cells. The last is repeated to make up four."""
+    for member in range(first, last, 4):
+        a, b = members[member], members[min(member + 1, last - 1)]
+        c, d = members[min(member + 2, last - 1)], members[min(member + 3, last - 1)]
+        sum_a, sum_b = fill_lanes(net.product_bias[a]), fill_lanes(net.product_bias[b])
+        sum_c, sum_d = fill_lanes(net.product_bias[c]), fill_lanes(net.product_bias[d])
+        of_a, of_b, of_c, of_d = _weights(net, a), _weights(net, b), _weights(net, c), _weights(net, d)
         for active in range(n_active):
-            cell = load_lanes(values.active_cell, active * LANES)
-            exponent = fma(cell, weights[values.active_weight[active]], exponent)
-        if has_reals:
-            exponent = _add_real_leaves(net, rows, block, product, exponent)
-        first_urn = net.product_urn[product]
-        if is_tree:
-            for child in range(n_children):
-                exponent += _tree_urn(net, values, first_urn + child)
-            store(values.product_value, product * LANES, exponent)
-            continue
+            cell, place = load_lanes(values.active_cell, active * LANES), values.active_weight[active]
+            sum_a, sum_b = fma(cell, of_a[place], sum_a), fma(cell, of_b[place], sum_b)
+            sum_c, sum_d = fma(cell, of_c[place], sum_c), fma(cell, of_d[place], sum_d)
+        sums = shifted(values.member_exponent, member * LANES)
+        store(sums, 0, sum_a)
+        store(sums, LANES, sum_b)
+        store(sums, 2 * LANES, sum_c)
+        store(sums, 3 * LANES, sum_d)
+
+
+@inline
+def _weights(net: Network, product: int) -> Any:
+    return shifted(net.leaf_weight, net.product_leaf[product] * CHUNK)
+
+
+@routine
+def _multiply_urns(net: Network, values: Values, members: Any, first: int, last: int, partition: int) -> Vec:
+    """Leave each product as a mantissa and an exponent, and return the largest exponent."""
+    children = shifted(net.partition_child, net.partition_child_start[partition])
+    n_children = net.partition_child_start[partition + 1] - net.partition_child_start[partition]
+    largest, child_scale = fill_lanes(np.float32(-np.inf)), fill_lanes(ZERO)
+    for child in range(n_children):
+        child_scale += load_lanes(values.scope_scale, children[child] * LANES)
+    for member in range(first, last):
+        product = members[member]
+        exponent = load_lanes(values.member_exponent, member * LANES)
+        mantissa = fill_lanes(net.product_norm[product])
         for child in range(n_children):
-            urn = _add_edges(net, values, first_urn + child, _shared_part(net, values, children[child]))
-            mantissa, carry = split(mantissa * urn)
+            shared = _shared_part(net, values, children[child])
+            mantissa, carry = split(mantissa * _add_edges(net, values, net.product_urn[product] + child, shared))
             exponent += carry
         exponent += child_scale
-        scale = maximum(scale, exponent)
+        largest = maximum(largest, exponent)
         store(values.product_value, product * LANES, mantissa)
         store(values.member_exponent, member * LANES, exponent)
-    if is_tree:
-        return
+    return largest
 
+
+@routine
+def _add_tree_urns(net: Network, values: Values, members: Any, first: int, last: int, partition: int) -> None:
+    for member in range(first, last):
+        exponent = load_lanes(values.member_exponent, member * LANES)
+        for child in range(net.partition_child_start[partition + 1] - net.partition_child_start[partition]):
+            exponent += _tree_urn(net, values, net.product_urn[members[member]] + child)
+        store(values.product_value, members[member] * LANES, exponent)
+
+
+@routine
+def _mix(net: Network, values: Values, scope: int, members: Any, n_members: int, scale: Vec) -> None:
+    """Bring the scope's products to one scale, and sum its shared mixture."""
     mixture = fill_lanes(ZERO)
     for member in range(n_members):
         place = members[member] * LANES
@@ -186,6 +203,30 @@ def _evaluate_scope(net: Network, rows: Rows, block: int, values: Values, scope:
         mixture = fma(exp2(0.0 - scale), net.scope_pool[scope], mixture)
     store(values.scope_mixture, scope * LANES, mixture)
     store(values.scope_scale, scope * LANES, scale)
+
+
+@inline
+def _evaluate_scope(net: Network, rows: Rows, block: int, values: Values, scope: int) -> None:
+    """Take its products in runs that share a partition."""
+    members = shifted(net.edge_product, net.urn_start[net.scope_urn[scope]])
+    n_members, last = net.urn_size[net.scope_urn[scope]], 0
+    scale = fill_lanes(ZERO if net.is_open else np.float32(-np.inf))
+    while last < n_members:
+        first, partition = last, net.product_partition[members[last]]
+        last = n_members if net.is_fixed else first + 1
+        while last < n_members and net.product_partition[members[last]] == partition:
+            last += 1
+        n_active = _list_active_cells(net, rows, block, values, partition)
+        _sum_discrete_leaves(net, values, members, first, last, n_active)
+        for member in range(first, last if net.n_moments else first):
+            exponent = load_lanes(values.member_exponent, member * LANES)
+            store(values.member_exponent, member * LANES, _add_real_leaves(net, rows, block, members[member], exponent))
+        if net.is_tree:
+            _add_tree_urns(net, values, members, first, last, partition)
+        else:
+            scale = maximum(scale, _multiply_urns(net, values, members, first, last, partition))
+    if not net.is_tree:
+        _mix(net, values, scope, members, n_members, scale)
 
 
 @routine

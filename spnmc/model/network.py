@@ -25,7 +25,6 @@ POOLS: dict[str, dict[str, int]] = {
     "leaves": {"leaf_count": CHUNK, "leaf_weight": CHUNK},
     "moments": {"leaf_moment": 3, "leaf_student": 4},
 }
-POOLS["products"]["stale_product"] = 1
 del POOLS["scopes"]["scope_mask"]  # its width depends on the table
 
 

@@ -40,7 +40,7 @@ def fit_values(values: Values, net: Network) -> Values:
     values.allocate(
         keep=False,
         product_value=n_products * LANES,
-        member_exponent=n_products * LANES,
+        member_exponent=(n_products + 3) * LANES,
         urn_value=len(net.urn_size) * LANES,
         scope_scale=n_scopes * LANES,
         scope_mixture=n_scopes * LANES,
@@ -60,11 +60,12 @@ def fit_walk(walk: Walk, net: Network, rows: Rows) -> Walk:
     n_steps = (2 * n_slots + 1) * net.max_steps
     walk.allocate(
         path_length=2 * n_slots + 1,
-        **dict.fromkeys(("step_product", "step_urn", "step_edge", "step_is_blind"), n_steps),
+        **dict.fromkeys(("step_product", "step_urn", "step_edge"), n_steps),
         **dict.fromkeys(("n_new_edges", "n_new_products"), n_slots),
     )
     walk.new_edge_step = np.tile(np.arange(net.max_steps, dtype=np.int32), n_slots)
     walk.new_product_step = walk.new_edge_step.copy()
+    walk.step_is_blind = np.zeros(n_steps, np.uint8)
     walk.slot_has_unborn = np.ones(n_slots, np.uint8)
     walk.slot_log_ratio, walk.slot_log_prob = np.zeros(n_slots), np.zeros(n_slots)
     return walk

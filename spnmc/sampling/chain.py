@@ -20,7 +20,7 @@ from spnmc.sampling.start import start
 from spnmc.settings import Settings
 
 STEP_SECONDS = 0.1
-COLUMN_MOVES_EVERY, LEAF_PRIORS_EVERY = 8, 3  # sweeps
+COLUMN_MOVES_EVERY, LEAF_PRIORS_EVERY = 8, 4  # sweeps
 MOST_CELLS_MOVED = 2 * 10**8  # a column move cannot be interrupted, and beyond this would delay a stop
 
 
@@ -111,9 +111,9 @@ class Chain:
         log_prob, acceptance = walk.log_prob / walk.span, walk.n_accepted / walk.span
         walk.span, size = 0, self.cells.n_rows * self.cells.n_columns
         if settings.partitions == "learned" and sweep % COLUMN_MOVES_EVERY == 1 and size <= MOST_CELLS_MOVED:
-            move_columns(seating, 8, settings.alpha, settings.gamma if settings.model == "dag" else None)
+            move_columns(seating, 4, settings.alpha, settings.gamma if settings.model == "dag" else None)
         if self._infer_leaves.any() and sweep % LEAF_PRIORS_EVERY == 1:
-            resample_leaf_priors(seating, self._infer_leaves, rounds=3)
+            resample_leaf_priors(seating, self._infer_leaves, rounds=2)
         resample_weights(seating, self._infers("alpha", seating), self._infers("gamma", seating))
 
         net, products = seating.net, seating.tally.scope_products[: seating.net.n_scopes]
