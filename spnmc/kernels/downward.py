@@ -5,7 +5,7 @@ import numpy as np
 from spnmc.kernels.jit import inline, routine
 from spnmc.kernels.layout import LANES, NONE, Network, Values
 from spnmc.kernels.rng import uniform
-from spnmc.kernels.simd import fill_lanes, fma, load_lanes, select, shifted, store
+from spnmc.kernels.simd import fill_lanes, fma, load_lanes, lowest_bit, select, shifted, store
 from spnmc.kernels.urns import find_edge
 
 
@@ -50,12 +50,24 @@ def draw_product(net: Network, values: Values, lane: int, urn: int) -> tuple[int
     threshold = np.float32(uniform(values)) * values.urn_value[urn * LANES + lane]
     threshold -= np.float32(net.scope_alpha[scope]) * values.scope_mixture[scope * LANES + lane]
     if threshold >= 0:
-        start, value = net.urn_start[urn], shifted(values.product_value, lane)
-        for place in range(net.urn_size[urn]):
-            product = net.edge_product[start + place]
-            threshold -= np.float32(net.edge_count[start + place]) * value[product * LANES]
-            if threshold < 0:
-                return product, place
+        products, counts = (
+            shifted(net.edge_product, net.urn_start[urn]),
+            shifted(net.edge_count, net.urn_start[urn]),
+        )
+        value, size, place = shifted(values.product_value, lane), net.urn_size[urn], 0
+        while place < size:
+            # Four edges with no branch between them. Those past the end count for nothing.
+            one = np.float32(counts[place]) * value[products[place] * LANES]
+            two = one + np.float32(counts[place + 1]) * value[products[place + 1] * LANES]
+            three = two + np.float32(counts[place + 2]) * value[products[place + 2] * LANES]
+            four = three + np.float32(counts[place + 3]) * value[products[place + 3] * LANES]
+            hits = (
+                (one > threshold) + 2 * (two > threshold) + 4 * (three > threshold) + 8 * (four > threshold)
+            )
+            if place + lowest_bit(hits) < min(size, place + 4):
+                return products[place + lowest_bit(hits)], place + lowest_bit(hits)
+            threshold -= four
+            place += 4
     if net.is_tree:
         return draw_template(net, scope, uniform(values)), NONE
     if values.scope_round[scope] != values.round:

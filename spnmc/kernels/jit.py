@@ -85,7 +85,7 @@ class _SourceKeyedCache(caching.FunctionCache):
 
 class StructType(types.Type):
     def __init__(self, struct: type[Struct]) -> None:
-        self.fields = struct.FIELDS
+        self.fields, self.constants = struct.FIELDS, struct.CONSTANTS
         super().__init__(struct.__name__)
 
     def field_type(self, name: str) -> types.Type:
@@ -131,8 +131,7 @@ def _get_field(context: Any, builder: Any, struct: StructType, pointer: Any, nam
     if struct.name == "Network":
         # Loops over a network's lists run a few times each. This stops LLVM from unrolling them by eight.
         builder.function.attributes.add("optsize")
-    if isinstance(struct.field_type(name), types.CPointer):
-        # Only Python moves an array, so LLVM may keep its address in a register.
+    if name in struct.constants:  # so LLVM may keep it in a register
         value.set_metadata("invariant.load", builder.module.add_metadata([]))
     return value
 

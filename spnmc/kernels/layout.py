@@ -8,7 +8,7 @@ Leaves predict relative to their prior, so a missing cell and an unborn leaf bot
 
 from __future__ import annotations
 
-from spnmc.kernels.struct import Bytes, Float32s, Float64s, Int16s, Int32s, Int64s, Struct, UInt16s
+from spnmc.kernels.struct import Bytes, Constant, Float32s, Float64s, Int16s, Int32s, Int64s, Struct, UInt16s
 
 LANES = 32  # rows that one upward pass evaluates
 CHUNK = 16  # a number for "yes" and one for "no", for each of eight features: one cache line
@@ -67,15 +67,16 @@ class Network(Struct):
     """An SPN with its counts. Nodes are added at the end of their pool, and packing drops dead ones."""
 
     random_state: int
-    is_tree: int  # no sharing: every unused mass is 1, and every beta 0
-    is_open: int  # partitions are drawn at random, so there are no templates
-    is_fixed: int  # one partition a scope, so that step i of every path has the same scope
-    max_steps: int  # the longest path
+    is_tree: Constant  # no sharing: every unused mass is 1, and every beta 0
+    is_open: Constant  # partitions are drawn at random, so there are no templates
+    is_fixed: Constant  # one partition a scope, so that step i of every path has the same scope
+    max_steps: Constant  # the longest path
 
-    n_columns: int
-    n_binary: int
-    n_discrete: int
-    n_features: int
+    n_columns: Constant
+    n_binary: Constant
+    n_discrete: Constant
+    n_features: Constant
+    has_reals: Constant
     leaf_prior: Float64s  # as in a `Draw`; the next three follow from it
     column_feature: Int32s  # [discrete columns + 1] offsets
     feature_prior: Float32s  # [features + 1, (yes, no)]; the last feature pads chunks
@@ -86,8 +87,8 @@ class Network(Struct):
     size_gamma: Float64s
 
     n_scopes: int
-    max_scopes: int
-    n_words: int
+    max_scopes: Constant
+    n_words: Constant
     scope_mask: Int64s  # [scopes, words]
     scope_size: Int32s  # 0 once dead
     scope_urn: Int32s  # lists its products, templates first
@@ -99,28 +100,28 @@ class Network(Struct):
     scope_next: Int32s  # in its hash bucket
     scope_order: Int32s  # the live scopes, smallest first
     n_ordered: int  # 0 when `scope_order` is out of date
-    n_buckets: int
+    n_buckets: Constant
     bucket_scope: Int32s
 
     n_partitions: int
-    max_partitions: int
+    max_partitions: Constant
     partition_scope: Int32s
     partition_weight: Float64s  # its probability under G; 0 if it has no template
     partition_column_start: Int32s
     partition_real_start: Int32s  # its real columns follow its discrete ones
     partition_child_start: Int32s
     partition_chunk_start: Int32s
-    max_partition_columns: int
+    max_partition_columns: Constant
     partition_column: Int32s
-    max_partition_children: int
+    max_partition_children: Constant
     partition_child: Int32s  # scopes
-    max_chunks: int
+    max_chunks: Constant
     chunk_feature: Int32s  # [chunks, HALF]
     chunk_prior: Float32s  # [chunks, CHUNK]
     chunk_scored: Float32s  # [chunks, CHUNK] 0 for the "no" of a level, which another level's "yes" covers
 
     n_products: int
-    max_products: int
+    max_products: Constant
     product_partition: Int32s
     product_count: Int32s
     product_beta: Float64s
@@ -136,23 +137,23 @@ class Network(Struct):
     product_share: Float32s  # its weight in its scope's shared mixture
 
     n_urns: int
-    max_urns: int
+    max_urns: Constant
     urn_scope: Int32s
     urn_start: Int32s
     urn_size: Int32s
     urn_room: Int32s
     longest_urn: int
     n_edges: int
-    max_edges: int
+    max_edges: Constant
     edge_product: Int32s
     edge_count: Int32s
 
     n_leaves: int
-    max_leaves: int
+    max_leaves: Constant
     leaf_count: Int32s  # [leaves, CHUNK]
     leaf_weight: Float32s  # [leaves, CHUNK] what a "yes", and a missing cell, add to the bias
     n_moments: int
-    max_moments: int
+    max_moments: Constant
     leaf_moment: Float64s  # [real leaves, (n, sum, sum of squares)]
     leaf_student: Float32s  # [real leaves, (centre, sharpness, power, log2 peak)]
 
@@ -163,8 +164,8 @@ class Network(Struct):
 class Table(Struct):
     """`spnmc.cells.Cells`, with each word of bits seen as two."""
 
-    n_words: int
-    has_holes: int
+    n_words: Constant
+    has_holes: Constant
     ones: Int32s
     holes: Int32s
     codes: Int16s
@@ -174,7 +175,7 @@ class Table(Struct):
 class Rows(Struct):
     """Blocks of LANES rows, transposed: bit (or float) i belongs to the block's row i."""
 
-    n_blocks: int
+    n_blocks: Constant
     n_rows: int
     row: Int64s  # [blocks, LANES] their numbers in the table
     feature_mask: Int32s  # [blocks, features + 1, (yes, no)]
@@ -191,7 +192,9 @@ class Values(Struct):
     random_state: int
     product_value: Float32s  # [products, LANES] over 2**scale
     urn_value: Float32s  # [urns, LANES] over 2**scale, and not yet divided by the urn's total
+    urn_unborn: Float32s  # [urns, LANES] in the tree model, the part of that which unborn products give
     scope_scale: Float32s  # [scopes, LANES]
+    scope_peak: Float32s  # [scopes, LANES] about its largest `product_value`
     scope_mixture: Float32s  # [scopes, LANES] the sum of beta * value
     log_prob: Float64s  # [LANES] in nats
     member_exponent: Float32s  # [products of one scope, LANES]
@@ -207,8 +210,8 @@ class Paths(Struct):
     """Each row's products in breadth-first order, plus 1; then zeros. A row of zeros is not seated."""
 
     n_rows: int
-    width: int
-    is_wide: int
+    width: Constant
+    is_wide: Constant
     narrow: UInt16s
     wide: Int32s
 
@@ -219,13 +222,13 @@ class Walk(Struct):
     Slot s of the batch has the old path 2s and the proposal 2s + 1; one spare path follows them.
     """
 
-    is_blind: int  # propose from the urns alone: the paper's Metropolis-Hastings
-    is_threaded: int
-    batch_size: int
-    first: int
-    span: int
-    offset: int
-    stride: int
+    is_blind: Constant  # propose from the urns alone: the paper's Metropolis-Hastings
+    is_threaded: Constant
+    batch_size: Constant
+    first: Constant
+    span: Constant
+    offset: Constant
+    stride: Constant
     cursor: int
     stop: int
     n_accepted: int

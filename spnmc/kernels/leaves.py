@@ -13,16 +13,15 @@ from spnmc.kernels.simd import (
     Vec,
     fill_chunk,
     fill_lanes,
+    first_half,
+    load_chunk,
     load_lanes,
     lowest_bit,
-    to_bits,
-    first_half,
-    fma,
-    load_chunk,
     select,
     shifted,
     store,
     swap_halves,
+    to_bits,
     to_float32,
     total,
 )
@@ -37,7 +36,7 @@ def count_row(net: Network, rows: Rows, slot: int, product: int, sign: int) -> N
     for chunk in range(net.partition_chunk_start[partition], net.partition_chunk_start[partition + 1]):
         store(net.leaf_count, leaf, load_chunk(net.leaf_count, leaf) + cell_flags(rows, slot, chunk) * sign)
         leaf += CHUNK
-    if net.n_moments:
+    if net.has_reals:
         _count_reals(net, rows, slot, product, np.float64(sign))
     mark_stale(net, product)
 
@@ -80,35 +79,17 @@ def times_live_leaves(
     return mantissa, exponent
 
 
-@inline
-def add_frozen_leaves(net: Network, rows: Rows, slot: int, product: int, terms: Vec) -> Vec:
-    """Add terms whose total is log2 of the discrete leaves' cached value, less the product's bias."""
-    partition, leaf = net.product_partition[product], net.product_leaf[product] * CHUNK
-    for chunk in range(net.partition_chunk_start[partition], net.partition_chunk_start[partition + 1]):
-        flags = cell_flags(rows, slot, chunk)
-        cells = select(first_half(), flags, 1 - flags - swap_halves(flags))
-        terms = fma(load_chunk(net.leaf_weight, leaf), to_float32(cells), terms)
-        leaf += CHUNK
-    return terms
-
-
 @routine
-def real_leaves(net: Network, rows: Rows, slot: int, product: int, frozen: bool) -> float:
-    """log2 of the real leaves' value for the row, from their cached Student t or from their moments."""
-    partition, leaf, value = net.product_partition[product], net.product_moment[product], 0.0
+def real_leaves(net: Network, rows: Rows, slot: int, product: int) -> float:
+    """log2 of the likelihood of the row's real cells."""
+    partition, value = net.product_partition[product], 0.0
+    moment = shifted(net.leaf_moment, 3 * net.product_moment[product])
     for entry in range(net.partition_real_start[partition], net.partition_column_start[partition + 1]):
         column = net.partition_column[entry]
-        place = real_place(net, slot, column)
-        x = np.float64(rows.real_value[place])
+        x = np.float64(rows.real_value[real_place(net, slot, column)])
         if x == x:
-            if frozen:
-                value -= rows.real_base[place]
-                student = shifted(net.leaf_student, 4 * leaf)
-                value += student[3] - student[2] * math.log2(1.0 + student[1] * (x - student[0]) ** 2)
-            else:
-                moment = shifted(net.leaf_moment, 3 * leaf)
-                value += cell_log_likelihood(net, column - net.n_discrete, moment[0], moment[1], moment[2], x)
-        leaf += 1
+            value += cell_log_likelihood(net, column - net.n_discrete, moment[0], moment[1], moment[2], x)
+        moment = shifted(moment, 3)
     return value
 
 
@@ -131,7 +112,7 @@ def _refresh(net: Network, product: int) -> None:
             bias, totals = bias - math.log2(totals), 1.0
     net.product_bias[product], net.product_norm[product] = bias, 1.0 / totals
     net.product_share[product] = max(net.product_beta[product], SMALLEST_SHARE) * ((count > 0) & is_shared)
-    if net.n_moments:
+    if net.has_reals:
         _refresh_reals(net, product)
 
 

@@ -7,7 +7,7 @@ from spnmc.kernels.simd import Vec, fma, reinterpret, select, to_float32, to_flo
 
 LOG2_E = math.log2(math.e)
 ROUNDER = 1.5 * 2**23  # adding it rounds a float32 to a whole number, held in the lowest bits
-NEGLIGIBLE = -100.0  # log2; smaller values become 0, since subnormal numbers are slow
+NEGLIGIBLE = -100.0  # log2; smaller values are raised to it, since subnormal numbers are slow
 C1, C2, C3, C4, C5 = 0.693146856, 0.240222380, 0.0555089295, 0.00967169794, 0.00132186725
 
 
@@ -36,12 +36,13 @@ def log2(x: Vec) -> Vec:
 
 @inline
 def exp2(x: Vec) -> Vec:
-    """For float32 x below 100: a least-squares polynomial on [-1/2, 1/2], times a power of two."""
+    """For float32 x below 127: a least-squares polynomial on [-1/2, 1/2], times a power of two."""
+    x = select(x > NEGLIGIBLE, x, NEGLIGIBLE)
     rounded = x + ROUNDER
     rest = x - (rounded - ROUNDER)
     power = fma(fma(fma(rest, C5, C4), rest, C3), rest, C2)
     power = fma(fma(power, rest, C1), rest, 1.0)
-    return select(x > NEGLIGIBLE, reinterpret(reinterpret(power) + (reinterpret(rounded) << 23)), 0.0)
+    return reinterpret(reinterpret(power) + (reinterpret(rounded) << 23))
 
 
 @inline

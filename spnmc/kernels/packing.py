@@ -1,6 +1,5 @@
 """Between a `Network` and a `Draw`. Both keep the order of every list, so a chain cannot tell."""
 
-
 from spnmc.kernels.jit import inline, kernel, routine
 from spnmc.kernels.layout import CHUNK, DONE, HALF, NEEDS_ROOM, NONE, ROOT, Draw, Network, Packing, Paths
 from spnmc.kernels.nodes import (

@@ -2,6 +2,7 @@
 
 from spnmc.kernels.jit import inline, routine
 from spnmc.kernels.layout import NONE, ROOT, Network, Paths, Walk
+from spnmc.kernels.simd import prefetch
 
 
 @inline
@@ -15,6 +16,15 @@ def store_product(paths: Paths, place: int, product: int) -> None:
         paths.wide[place] = product + 1
     else:
         paths.narrow[place] = product + 1
+
+
+@inline
+def prefetch_path(paths: Paths, row: int) -> None:
+    for place in (row * paths.width, (row + 1) * paths.width - 1):
+        if paths.is_wide:
+            prefetch(paths.wide, place)
+        else:
+            prefetch(paths.narrow, place)
 
 
 @inline

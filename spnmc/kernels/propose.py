@@ -7,12 +7,14 @@ import numpy as np
 from spnmc.kernels.downward import draw_product
 from spnmc.kernels.jit import inline, kernel, routine
 from spnmc.kernels.layout import LANES, NONE, Network, Rows, Values, Walk
-from spnmc.kernels.leaves import add_frozen_leaves, real_leaves
-from spnmc.kernels.paths import begin_path, leads_blind, take_step
+from spnmc.kernels.maths import NEGLIGIBLE
+from spnmc.kernels.paths import begin_path, take_step
 from spnmc.kernels.rng import scramble
-from spnmc.kernels.simd import fill_chunk, shifted, total
+from spnmc.kernels.simd import shifted
 from spnmc.kernels.upward import upward
 from spnmc.kernels.urns import count_at
+
+SMALLEST_VALUE = 1e-37  # for a value that underflowed, or its row could never leave that product
 
 
 @inline
@@ -45,36 +47,35 @@ def _list_changes(net: Network, walk: Walk, slot: int) -> None:
     walk.n_new_edges[slot], walk.n_new_products[slot] = n_edges, n_products
 
 
+@inline
+def _step_probability(net: Network, values: Values, lane: int, urn: int, product: int, place: int) -> float:
+    """That `draw_product` takes this product. A vacant one counts as its partition's template."""
+    scope, whole = net.urn_scope[urn], values.urn_value[urn * LANES + lane]
+    if product != NONE and not (net.product_is_vacant[product] | net.product_is_template[product]):
+        weight = count_at(net, urn, place) + net.scope_alpha[scope] * net.product_share[product]
+        return weight * max(values.product_value[product * LANES + lane], SMALLEST_VALUE) / whole
+    prior = 1.0 if net.is_open else net.partition_weight[net.product_partition[product]]
+    if net.is_tree:
+        return prior * values.urn_unborn[urn * LANES + lane] / whole
+    if net.is_open:
+        value = math.exp(math.log(2.0) * max(-values.scope_scale[scope * LANES + lane], NEGLIGIBLE))
+    else:
+        value = max(values.product_value[product * LANES + lane], SMALLEST_VALUE)
+    return net.scope_alpha[scope] * net.scope_pool[scope] * prior * value / whole
+
+
 @routine
-def _log_proposal(net: Network, rows: Rows, walk: Walk, slot: int, path: int) -> float:
-    """log2 q(path), up to what both of the slot's paths share. Vacant and unborn products are alike."""
-    first, (n_edges, n_products) = path * net.max_steps, changed_steps(net, walk, slot, path)
-    factor, logarithm, terms = 1.0, 0.0, fill_chunk(np.float32(0.0))
+def _log_proposal(net: Network, values: Values, walk: Walk, slot: int, path: int) -> float:
+    """log2 q(path), without the steps that are blind or that both of the slot's paths share."""
+    factor, logarithm = 1.0, 0.0
     steps = shifted(walk.new_edge_step, slot * net.max_steps)
-    for entry in range(n_edges):
-        step = first + steps[entry]
-        if walk.step_is_blind[step]:
-            continue
-        urn, product = walk.step_urn[step], walk.step_product[step]
-        scope = net.urn_scope[urn]
-        if product == NONE or net.product_is_vacant[product]:
-            share = net.scope_pool[scope]
-            if not net.is_open:
-                share *= net.partition_weight[net.product_partition[product]]
-        else:
-            share = net.product_share[product]
-        weight = count_at(net, urn, walk.step_edge[step]) + net.scope_alpha[scope] * share
-        factor, logarithm = fold(factor * weight, logarithm)
-    steps = shifted(walk.new_product_step, slot * net.max_steps)
-    for entry in range(n_products):
-        step = first + steps[entry]
-        product = walk.step_product[step]
-        if product != NONE and not leads_blind(net, walk, step):
-            factor, logarithm = fold(factor * net.product_norm[product], logarithm + net.product_bias[product])
-            terms = add_frozen_leaves(net, rows, slot, product, terms)
-            if net.n_moments:
-                logarithm += real_leaves(net, rows, slot, product, True)
-    return logarithm + total(terms) + math.log2(factor)
+    for entry in range(changed_steps(net, walk, slot, path)[0]):
+        step = path * net.max_steps + steps[entry]
+        if not walk.step_is_blind[step]:
+            urn, product, place = walk.step_urn[step], walk.step_product[step], walk.step_edge[step]
+            factor *= _step_probability(net, values, slot & (LANES - 1), urn, product, place)
+            factor, logarithm = fold(factor, logarithm)
+    return logarithm + math.log2(factor)
 
 
 @routine
@@ -102,8 +103,8 @@ def propose_block(net: Network, rows: Rows, values: Values, walk: Walk, block: i
     for slot in slots:
         if net.is_fixed:
             _list_changes(net, walk, slot)
-        old = _log_proposal(net, rows, walk, slot, 2 * slot)
-        walk.slot_log_ratio[slot] = old - _log_proposal(net, rows, walk, slot, 2 * slot + 1)
+        old = _log_proposal(net, values, walk, slot, 2 * slot)
+        walk.slot_log_ratio[slot] = old - _log_proposal(net, values, walk, slot, 2 * slot + 1)
 
 
 @kernel

@@ -22,7 +22,7 @@ from spnmc.kernels.layout import (
 )
 from spnmc.kernels.leaves import count_row
 from spnmc.kernels.nodes import has_room, mark_vacant
-from spnmc.kernels.paths import read_path
+from spnmc.kernels.paths import prefetch_path, read_path
 from spnmc.kernels.propose import propose_block
 from spnmc.kernels.rng import random_bits
 from spnmc.kernels.rows import gather_all, gather_product, load_block
@@ -39,6 +39,7 @@ def _load_batch(net: Network, table: Table, rows: Rows, paths: Paths, walk: Walk
     rows.n_rows = min(walk.batch_size, walk.span - walk.cursor)
     for slot in range(rows.n_rows):
         rows.row[slot] = walk.first + (walk.offset + (walk.cursor + slot) * walk.stride) % walk.span
+        prefetch_path(paths, rows.row[slot])
     for block in range((rows.n_rows + LANES - 1) // LANES):
         load_block(net, table, rows, block)
         if not one_path:

@@ -7,7 +7,7 @@ import numpy as np
 from spnmc.kernels.births import break_stick, complete_path, scan_vacant
 from spnmc.kernels.jit import routine
 from spnmc.kernels.layout import LANES, NONE, Network, Paths, Rows, Walk
-from spnmc.kernels.leaves import times_live_leaves, count_row, real_leaves
+from spnmc.kernels.leaves import count_row, real_leaves, times_live_leaves
 from spnmc.kernels.maths import log2
 from spnmc.kernels.nodes import release_product
 from spnmc.kernels.paths import leads_blind, write_path
@@ -34,8 +34,8 @@ def _weigh(net: Network, rows: Rows, walk: Walk, slot: int, path: int, leaving: 
         if leaving:
             count_row(net, rows, slot, product, -1)
         mantissa, exponent = times_live_leaves(net, rows, slot, product, mantissa, exponent)
-        if net.n_moments:
-            logarithm += real_leaves(net, rows, slot, product, False)
+        if net.has_reals:
+            logarithm += real_leaves(net, rows, slot, product)
         if not leads_blind(net, walk, step):
             partition = net.product_partition[product]
             for child in range(

@@ -11,6 +11,7 @@ from typing import Annotated, Any, ClassVar, get_args, get_type_hints
 
 import numpy as np
 
+Constant = Annotated[int, int]  # an int that no kernel changes
 Bytes = Annotated[np.ndarray, np.uint8]
 Int16s = Annotated[np.ndarray, np.int16]
 UInt16s = Annotated[np.ndarray, np.uint16]
@@ -27,6 +28,7 @@ class Struct:
     """Each annotated field takes an 8-byte slot: an int, a float, or an array's address."""
 
     FIELDS: ClassVar[dict[str, tuple[int, Any]]]  # name: (slot, int or float or the array's dtype)
+    CONSTANTS: ClassVar[set[str]]  # the fields that only Python sets, arrays' addresses among them
     _slots: np.ndarray
 
     def __init_subclass__(cls) -> None:
@@ -36,6 +38,7 @@ class Struct:
             name: (slot, hints[name] if hints[name] in (int, float) else get_args(hints[name])[1])
             for slot, name in enumerate(names)
         }
+        cls.CONSTANTS = {name for name in names if hints[name] not in (int, float)}
         for name, (slot, kind) in cls.FIELDS.items():
             if kind in (int, float):
                 setattr(cls, name, _scalar(slot, kind))

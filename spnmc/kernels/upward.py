@@ -34,6 +34,7 @@ from spnmc.kernels.simd import (
     select,
     shifted,
     store,
+    to_bits,
     to_float32,
     to_float64,
 )
@@ -41,6 +42,7 @@ from spnmc.kernels.student import student_lanes
 from spnmc.kernels.urns import urn_total
 
 ZERO, ONE = np.float32(0.0), np.float32(1.0)
+ONE_PASS_CELLS, ONE_PASS_CHILDREN = 12, 5
 
 
 @routine
@@ -129,11 +131,14 @@ def _tree_urn(net: Network, values: Values, urn: int) -> Vec:
         gap = load_lanes(values.product_value, place) - scale
         store(values.product_value, place, exp2(gap) if net.edge_count[edge] else fill_lanes(ZERO))
     unborn = exp2(0.0 - scale) * net.scope_alpha[net.urn_scope[urn]]
+    store(values.urn_unborn, urn * LANES, unborn)
     return scale + log2(_add_edges(net, values, urn, unborn))
 
 
 @routine
-def _sum_discrete_leaves(net: Network, values: Values, members: Any, first: int, last: int, n_active: int) -> None:
+def _sum_discrete_leaves(
+    net: Network, values: Values, members: Any, first: int, last: int, n_active: int
+) -> None:
     """Four products at a time, which share each load of the cells. The last is repeated to make up four."""
     for member in range(first, last, 4):
         a, b = members[member], members[min(member + 1, last - 1)]
@@ -171,7 +176,9 @@ def _multiply_urns(net: Network, values: Values, members: Any, first: int, last:
         mantissa = fill_lanes(net.product_norm[product])
         for child in range(n_children):
             shared = _shared_part(net, values, children[child])
-            mantissa, carry = split(mantissa * _add_edges(net, values, net.product_urn[product] + child, shared))
+            mantissa, carry = split(
+                mantissa * _add_edges(net, values, net.product_urn[product] + child, shared)
+            )
             exponent += carry
         exponent += child_scale
         largest = maximum(largest, exponent)
@@ -203,6 +210,46 @@ def _mix(net: Network, values: Values, scope: int, members: Any, n_members: int,
         mixture = fma(exp2(0.0 - scale), net.scope_pool[scope], mixture)
     store(values.scope_mixture, scope * LANES, mixture)
     store(values.scope_scale, scope * LANES, scale)
+    store(values.scope_peak, scope * LANES, fill_lanes(ONE))
+
+
+@routine
+def _evaluate_in_one_pass(
+    net: Network, values: Values, scope: int, members: Any, n_members: int, n_active: int
+) -> bool:
+    """Most small scopes need no scale of their own. False if some lane's values left the safe range.
+
+    Each urn is divided by its scope's peak, so it is at most about 1, and what underflows stays negligible.
+    """
+    partition = net.product_partition[members[0]]
+    children = shifted(net.partition_child, net.partition_child_start[partition])
+    n_children = net.partition_child_start[partition + 1] - net.partition_child_start[partition]
+    scale = mixture = peak = largest_leaves = fill_lanes(ZERO)
+    for child in range(n_children):
+        child_peak = load_lanes(values.scope_peak, children[child] * LANES)
+        scale += load_lanes(values.scope_scale, children[child] * LANES) + log2(child_peak)
+        store(values.member_exponent, 2 * child * LANES, _shared_part(net, values, children[child]))
+        store(values.member_exponent, (2 * child + 1) * LANES, 1.0 / child_peak)
+    for member in range(n_members):
+        product = members[member]
+        leaves, weights = fill_lanes(net.product_bias[product]), _weights(net, product)
+        for active in range(n_active):
+            leaves = fma(
+                load_lanes(values.active_cell, active * LANES), weights[values.active_weight[active]], leaves
+            )
+        value = fill_lanes(net.product_norm[product])
+        for child in range(n_children):
+            shared = load_lanes(values.member_exponent, 2 * child * LANES)
+            urn = _add_edges(net, values, net.product_urn[product] + child, shared)
+            value *= urn * load_lanes(values.member_exponent, (2 * child + 1) * LANES)
+        value *= exp2(leaves)
+        store(values.product_value, product * LANES, value)
+        mixture = fma(value, net.product_share[product], mixture)
+        peak, largest_leaves = maximum(peak, value), maximum(largest_leaves, leaves)
+    store(values.scope_mixture, scope * LANES, mixture)
+    store(values.scope_scale, scope * LANES, scale)
+    store(values.scope_peak, scope * LANES, peak)
+    return to_bits(peak > 2.0**-25) & to_bits(peak < 2.0**50) & to_bits(largest_leaves < 50.0) == 2**LANES - 1
 
 
 @inline
@@ -217,10 +264,19 @@ def _evaluate_scope(net: Network, rows: Rows, block: int, values: Values, scope:
         while last < n_members and net.product_partition[members[last]] == partition:
             last += 1
         n_active = _list_active_cells(net, rows, block, values, partition)
+        n_children = net.partition_child_start[partition + 1] - net.partition_child_start[partition]
+        is_small = n_active <= ONE_PASS_CELLS and n_children <= ONE_PASS_CHILDREN
+        is_plain = net.is_fixed and not (net.is_tree or net.has_reals)
+        if is_small and is_plain and _evaluate_in_one_pass(net, values, scope, members, n_members, n_active):
+            return
         _sum_discrete_leaves(net, values, members, first, last, n_active)
-        for member in range(first, last if net.n_moments else first):
+        for member in range(first, last if net.has_reals else first):
             exponent = load_lanes(values.member_exponent, member * LANES)
-            store(values.member_exponent, member * LANES, _add_real_leaves(net, rows, block, members[member], exponent))
+            store(
+                values.member_exponent,
+                member * LANES,
+                _add_real_leaves(net, rows, block, members[member], exponent),
+            )
         if net.is_tree:
             _add_tree_urns(net, values, members, first, last, partition)
         else:

@@ -80,6 +80,7 @@ def unpack(draw: Draw, columns: Columns, spare_paths: int = 0) -> Network:
         n_binary=columns.n_binary,
         n_discrete=columns.n_discrete,
         n_features=columns.n_features,
+        has_reals=columns.n_reals > 0,
         column_feature=columns.feature_start,
         real_blur=columns.resolution**2 / 12,
         n_words=-(-columns.n_columns // 64) if spare_paths else 0,

@@ -40,9 +40,11 @@ def fit_values(values: Values, net: Network) -> Values:
     values.allocate(
         keep=False,
         product_value=n_products * LANES,
-        member_exponent=(n_products + 3) * LANES,
+        member_exponent=(n_products + 10) * LANES,
         urn_value=len(net.urn_size) * LANES,
+        urn_unborn=len(net.urn_size) * LANES * net.is_tree,
         scope_scale=n_scopes * LANES,
+        scope_peak=n_scopes * LANES,
         scope_mixture=n_scopes * LANES,
         scope_pick=n_scopes * LANES,
         scope_round=n_scopes,
