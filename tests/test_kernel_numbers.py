@@ -68,9 +68,9 @@ def test_exp2_is_good_to_a_few_last_places(span):
     np.testing.assert_allclose(applied(EXP2, x), np.exp2(x.astype(float)), rtol=5e-7)
 
 
-def test_exp2_of_the_negligible_is_zero():
+def test_exp2_stops_at_the_negligible():
     x = np.append(-np.geomspace(-NEGLIGIBLE, 1e38, SIZE - 1), -np.inf).astype(np.float32)
-    assert not applied(EXP2, x).any()
+    assert (applied(EXP2, x) == 2.0**NEGLIGIBLE).all()
 
 
 def test_the_precise_logarithm():
