@@ -18,7 +18,7 @@ def warm_up() -> None:
     import spnmc
 
     rows = np.random.default_rng(SEED).integers(2, size=(200, 24), dtype=np.uint8)
-    spnmc.fit(rows, chains=2, seed=SEED, threads=1, valid=rows, progress=False)
+    spnmc.fit(rows, effort="low", chains=2, seed=SEED, threads=1, valid=rows, progress=False)
 
 
 def timed_fit(train: np.ndarray, **options):
