@@ -51,7 +51,10 @@ def test_settings_are_exact(path):
     run = small_run()
     leaf_prior = np.where(np.arange(25) % 2, np.nan, 0.1 + 0.2)
     settings = replace(
-        run.settings, alpha=np.arange(1, 11) / 3, leaf_prior=leaf_prior, recipe=RECIPE | {"clusters": [1 / 3]}
+        run.settings,
+        alpha=np.arange(1, 11) / 3,
+        leaf_prior=leaf_prior,
+        recipe=RECIPE | {"clusters": [1 / 3, 0.7]},
     )
     write_run(replace(run, settings=settings), path)
     assert plain(read_run(path).settings) == plain(settings)

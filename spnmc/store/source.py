@@ -98,7 +98,8 @@ class Source:
         lengths = np.array([len(raw)]) if lengths is None else lengths
         if ((lengths < 0) | (lengths > len(raw))).any() or lengths.sum() != len(raw):
             raise SpnmcError(f"the lengths of the parts of {name} point out of bounds")
-        values, stored = raw.astype(dtype or raw.dtype, copy=False), Stored(raw.dtype)
+        # The very call that `Draw` makes, so that it keeps these parts and a writer knows them again.
+        values, stored = np.ascontiguousarray(raw, dtype), Stored(raw.dtype)
         stretches = [slice(*ends) for ends in pairwise(offsets(lengths).tolist())]
         parts = [values[stretch] for stretch in stretches]
         # Only a writer needs to know the hash up to each part.
