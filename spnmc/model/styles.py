@@ -29,8 +29,8 @@ def candidate_styles(n_rows: int, n_columns: int, has_reals: bool) -> list[Style
         Style(9 * broad, 2.5, 0),
     ]
     if has_reals:
-        styles[1:1] = [Style(4, 1.5, 0, 1)]
-        styles += [Style(3, 0.3, 1, 1)]
+        styles[1:1] = [Style(3, 6, 0)]
+        styles += [Style(4, 1.5, 0, 1)]
     return [style._replace(grain=max(style.grain, finest_grain(n_rows))) for style in styles]
 
 

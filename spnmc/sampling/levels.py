@@ -27,5 +27,10 @@ def coarse_levels(sample: Cells) -> np.ndarray:
 def quantile_bins(values: np.ndarray, n_bins: int) -> np.ndarray:
     """Each value's bin, or -1 for NaN. Equal values share a bin, so there may be fewer."""
     seen = values[~np.isnan(values)]
-    cuts = np.unique(np.quantile(seen, np.arange(1, n_bins) / n_bins)) if len(seen) else []
+    cuts = np.unique(np.quantile(seen, np.arange(1, n_bins) / n_bins)) if len(seen) else seen
     return np.where(np.isnan(values), -1, np.searchsorted(cuts, values))
+
+
+def plane_counts(levels: np.ndarray) -> np.ndarray:
+    """How many levels each column has, and so how many indicator planes."""
+    return np.maximum(levels.max(axis=1), 0) + 1

@@ -35,7 +35,7 @@ def choose_recipe(
 
     affordable = work / (len(styles) * SWEEPS * row_work(cells))
     n_rows = min(cells.n_rows, int(np.clip(affordable, FEWEST_ROWS, MOST_ROWS)))
-    repeats = int(np.clip(affordable / n_rows, 1, 4))
+    repeats = int(np.clip(affordable / n_rows, 1, work / 2.5))
 
     def held_out_scores(style: Style, repeat: int) -> np.ndarray | None:
         rng = np.random.default_rng(np.random.SeedSequence(settings.seed, spawn_key=(PILOT_INDEX, repeat)))

@@ -67,7 +67,7 @@ class Seating:
         """A NumPy generator seeded from the kernels' stream, which moves on."""
         seed = self.net.random_state % 2**64
         generator = np.random.Generator(np.random.SFC64(seed))
-        self.net.random_state = generator.integers(-(2**63), 2**63)
+        self.net.random_state = int(generator.integers(-(2**63), 2**63))
         return generator
 
     def snapshot(self) -> tuple[Draw, np.ndarray]:

@@ -41,7 +41,7 @@ def move_columns(
             log_ratio = sum(
                 _log_seating(draw, scope, resized[scope], alpha, gamma)
                 - _log_seating(draw, scope, sizes[scope], alpha, gamma)
-                for scope in np.flatnonzero(resized != sizes)
+                for scope in np.flatnonzero(resized != sizes).tolist()
             )
             if rng.standard_exponential() < -log_ratio:
                 continue
