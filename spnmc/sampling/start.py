@@ -46,7 +46,7 @@ def start(cells: Cells, settings: Settings, index: int) -> Generator[None, None,
     graph = settings.regions or RegionGraph.factorized(n_columns)
     if settings.partitions == "learned":
         levels = coarse_levels(sample)
-        tree = yield from first_tree(levels, style, len(cells.resolution), rng)
+        tree = yield from first_tree(sample, levels, labels[:, 0], style, rng)
         graph = RegionGraph.from_tree(tree.parent, tree.home)
         if settings.model == "dag":  # in the tree model no product may have two parents
             labels = yield from _region_labels(sample, levels, labels[:, 0], tree, bool(style.patterns), rng)
