@@ -1,8 +1,8 @@
 """Random partitions on the digits: the cost of an MH and of a Gibbs update, and memory.
 
-Circuits of several sizes come from one Gibbs pass over the rows, with Beta(1/2, 1/2) leaves and alpha = gamma
-fixed at several values. The "inferred" one is the last state of a chain of `fit` with its defaults. Without
---data, it uses the smaller set of digits in data/.
+Circuits of several sizes come from a few Gibbs passes over the rows, with Beta(1/2, 1/2) leaves and
+alpha = gamma fixed. The "inferred" ones go on from a chain of `fit` with its default hyperparameters.
+Without --data, it uses the smaller set of digits in data/.
 """
 
 from __future__ import annotations
@@ -54,6 +54,7 @@ def costs(rows: np.ndarray, model: str, concentration: float | None) -> list[str
     from spnmc.circuit.anatomy import circuit_size
 
     seating = seated(rows, model, concentration)
+    sweep_costs(seating, blind=False)  # the circuit first shrinks fast: no one draw would stand for it
     gibbs, acceptance = sweep_costs(seating, blind=False)
     draw, steps = seating.draw(), np.count_nonzero(seating.paths) / len(rows)
     mh, _ = sweep_costs(seating, blind=True)
