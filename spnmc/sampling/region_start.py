@@ -19,7 +19,7 @@ from spnmc.sampling.ties import exclusive_groups, joined, originals
 WINDOW = 4096  # columns compared with each one that joins the tree, so that the cost stays linear
 WORK_BETWEEN_PAUSES = 10**8
 FEW_CLUSTERS = 0.2  # in the unit of `Style.clusters`
-ROWS_PER_CLUSTER = 200
+FEWEST_ROWS_WITHIN_CLUSTERS = 3000
 
 
 def first_tree(
@@ -35,8 +35,8 @@ def first_tree(
     groups = yield from exclusive_groups(levels[: sample.n_binary])
     levels, variable = joined(levels, groups)
     # A few clusters keep their labels alike in every region, so the tree need carry only what they leave.
-    if style.clusters <= FEW_CLUSTERS and n_clusters > 1 and is_affordable(levels, n_clusters):
-        rows = slice(int(min(max(wanted, ROWS_PER_CLUSTER * n_clusters), most_rows)) + 1)
+    if style.clusters <= FEW_CLUSTERS and is_affordable(levels, n_clusters):
+        rows = slice(int(min(max(wanted, FEWEST_ROWS_WITHIN_CLUSTERS), most_rows)) + 1)
         links = yield from conditional_chow_liu(levels[:, rows], clusters[rows])
     else:
         links = yield from chow_liu(levels[:, : int(min(wanted, most_rows)) + 1], rng)

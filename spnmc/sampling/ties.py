@@ -49,7 +49,7 @@ def _heavy_cliques(adjacent: np.ndarray, share: np.ndarray) -> list[list[int]]:
     """Disjoint cliques, heaviest first, each grown greedily from a node. Nodes come by falling share."""
     neighbours = [int.from_bytes(row.tobytes(), "little") for row in pack_bits(adjacent)]
     shares, free, cliques = share.tolist(), (1 << len(share)) - 1, []
-    queue = [(-np.inf, seed) for seed in range(min(MOST_SEEDS, np.count_nonzero(share >= RAREST_SEED)))]
+    queue = [(-np.inf, seed) for seed in range(min(MOST_SEEDS, int((share >= RAREST_SEED).sum())))]
     while queue:
         _, seed = heapq.heappop(queue)
         if not free >> seed & 1:
