@@ -3,7 +3,7 @@
 from spnmc.kernels.jit import kernel, routine
 from spnmc.kernels.layout import CHUNK, HALF, Network, Tally
 from spnmc.kernels.maths import log_gamma
-from spnmc.kernels.nodes import mark_stale, set_chunk_prior
+from spnmc.kernels.nodes import mark_stale, nth_scope, order_scopes, set_chunk_prior
 from spnmc.kernels.simd import Vec, load_chunk, shifted, store, swap_halves, to_float64
 from spnmc.kernels.student import real_log_evidence
 
@@ -30,7 +30,9 @@ def leaf_evidence(net: Network, tally: Tally) -> None:
 
     A discrete leaf gives prod Gamma(a + count) / Gamma(a), over the same of the column's totals.
     """
-    for scope in range(net.n_scopes):
+    order_scopes(net)
+    for place in range(net.n_ordered):
+        scope = nth_scope(net, place)
         members = net.scope_urn[scope]
         for member in range(net.urn_start[members], net.urn_start[members] + net.urn_size[members]):
             product = net.edge_product[member]

@@ -4,7 +4,7 @@ import math
 
 from spnmc.kernels.jit import kernel, routine
 from spnmc.kernels.layout import ROOT, Network, Tally
-from spnmc.kernels.nodes import mark_stale
+from spnmc.kernels.nodes import mark_stale, nth_scope, order_scopes
 from spnmc.kernels.rng import gamma_variate, log_beta_variate, log_gamma_variate, uniform
 from spnmc.kernels.urns import sort_urn
 
@@ -37,7 +37,9 @@ def count_tables(net: Network, tally: Tally, with_weights: bool) -> None:
     for scope in range(net.n_scopes):
         tally.scope_tables[scope] = tally.scope_products[scope] = tally.scope_log_weight[scope] = 0.0
     _tally_urn(net, tally, ROOT, with_weights)
-    for scope in range(net.n_scopes):
+    order_scopes(net)
+    for place in range(net.n_ordered):
+        scope = nth_scope(net, place)
         members = net.scope_urn[scope]
         for member in range(net.urn_start[members], net.urn_start[members] + net.urn_size[members]):
             product = net.edge_product[member]
@@ -53,7 +55,9 @@ def count_tables(net: Network, tally: Tally, with_weights: bool) -> None:
 @kernel
 def resample_beta(net: Network, tally: Tally) -> None:
     """(beta_1, ..., beta_K, unused) ~ Dirichlet(tables_1, ..., tables_K, gamma), in every scope."""
-    for scope in range(net.n_scopes):
+    order_scopes(net)
+    for place in range(net.n_ordered):
+        scope = nth_scope(net, place)
         members = net.scope_urn[scope]
         first, last = net.urn_start[members], net.urn_start[members] + net.urn_size[members]
         for member in range(first, last):

@@ -242,7 +242,7 @@ class Walk(Struct):
     step_urn: Int32s
     step_edge: Int32s  # its place in the urn, when last seen
     step_is_blind: Bytes  # drawn from the urn alone, so that the urn's factor cancels
-    n_new_edges: Int32s  # [slots] steps whose edge differs between the two paths
+    n_new_edges: Int32s  # [slots] steps whose edge differs between the two paths; -1 for all
     new_edge_step: Int32s  # [slots, max_steps]
     n_new_products: Int32s
     new_product_step: Int32s

@@ -88,7 +88,9 @@ def scope_with_mask(net: Network, mask: Any, size: int) -> int:
 
 @routine
 def order_scopes(net: Network) -> None:
-    """A counting sort by size, which puts children before their parents."""
+    """A counting sort by size, which puts children before their parents. Ties go newest first."""
+    if net.n_ordered:
+        return
     place = net.column_scratch
     for size in range(net.n_columns + 2):
         place[size] = 0
@@ -98,11 +100,20 @@ def order_scopes(net: Network) -> None:
     for size in range(1, net.n_columns + 1):
         place[size + 1] += place[size]
     net.n_ordered = place[net.n_columns + 1]
-    for scope in range(net.n_scopes):
+    for scope in range(net.n_scopes - 1, -1, -1):
         size = net.scope_size[scope]
         if size:
             net.scope_order[place[size]] = scope
             place[size] += 1
+
+
+@inline
+def nth_scope(net: Network, place: int) -> int:
+    """The ordered live scopes in a sequence that packing keeps.
+
+    Random ones go largest first, so that an upward pass reads a packed network's memory in order.
+    """
+    return net.scope_order[net.n_ordered - 1 - place] if net.is_open else place
 
 
 @routine

@@ -10,6 +10,7 @@ from spnmc.kernels.nodes import (
     has_room,
     index_scope,
     list_columns,
+    nth_scope,
     order_scopes,
 )
 from spnmc.kernels.paths import store_product, stored_product
@@ -90,21 +91,16 @@ def _pack_product(net: Network, draw: Draw, packing: Packing, product: int) -> N
 @kernel
 def pack(net: Network, draw: Draw, packing: Packing) -> None:
     """Fill a draw of zeros with the live nodes. The `new_` arrays come filled with NONE."""
-    for scope in range(net.n_scopes):
-        if net.scope_size[scope]:
-            packed = packing.new_scope[scope] = packing.n_scopes
-            packing.n_scopes += 1
-            draw.scope_size[packed], draw.scope_unused[packed] = (
-                net.scope_size[scope],
-                net.scope_unused[scope],
-            )
-            draw.scope_alpha[packed], draw.scope_gamma[packed] = (
-                net.scope_alpha[scope],
-                net.scope_gamma[scope],
-            )
+    order_scopes(net)
+    packing.n_scopes = net.n_ordered
+    for packed in range(net.n_ordered):
+        scope = nth_scope(net, packed)
+        packing.new_scope[scope] = packed
+        draw.scope_size[packed], draw.scope_unused[packed] = net.scope_size[scope], net.scope_unused[scope]
+        draw.scope_alpha[packed], draw.scope_gamma[packed] = net.scope_alpha[scope], net.scope_gamma[scope]
     _pack_urn(net, draw, packing, ROOT)
-    for scope in range(net.n_scopes):
-        members = net.scope_urn[scope]
+    for packed in range(net.n_ordered):
+        members = net.scope_urn[nth_scope(net, packed)]
         for member in range(net.urn_start[members], net.urn_start[members] + net.urn_size[members]):
             product = net.edge_product[member]
             if packing.new_partition[net.product_partition[product]] == NONE:

@@ -14,16 +14,16 @@ from spnmc.kernels.simd import shifted
 from spnmc.kernels.upward import upward
 from spnmc.kernels.urns import count_at
 
+ALL = -1  # as a count of changed steps
 SMALLEST_VALUE = 1e-37  # for a value that underflowed, or its row could never leave that product
 
 
 @inline
 def changed_steps(net: Network, walk: Walk, slot: int, path: int) -> tuple[int, int]:
     """How many of the path's steps are in the slot's lists of new edges and new products."""
-    if net.is_fixed and not walk.is_blind:
-        seated = walk.path_length[path] > 0
-        return walk.n_new_edges[slot] * seated, walk.n_new_products[slot] * seated
-    return walk.path_length[path], walk.path_length[path]  # the lists stay 0, 1, 2, ...
+    if walk.is_blind or walk.n_new_edges[slot] == ALL:
+        return walk.path_length[path], walk.path_length[path]  # the lists are 0, 1, 2, ...
+    return walk.n_new_edges[slot], walk.n_new_products[slot]
 
 
 @inline
@@ -38,9 +38,15 @@ def fold(factor: float, logarithm: float) -> tuple[float, float]:
 def _list_changes(net: Network, walk: Walk, slot: int) -> None:
     """A step that both paths share cancels from every ratio, and its counts need not move."""
     old, new, lists = 2 * slot * net.max_steps, (2 * slot + 1) * net.max_steps, slot * net.max_steps
-    unseated, n_edges, n_products = walk.path_length[2 * slot] == 0, 0, 0
-    for step in range(net.max_steps):
-        moved = unseated | (walk.step_product[old + step] != walk.step_product[new + step])
+    length, n_edges, n_products = walk.path_length[2 * slot], 0, 0
+    if length != walk.path_length[2 * slot + 1] or (net.is_open and walk.slot_has_unborn[slot]):
+        for step in range(net.max_steps):  # the paths do not line up
+            walk.new_edge_step[lists + step] = walk.new_product_step[lists + step] = step
+        walk.n_new_edges[slot] = ALL
+        return
+    for step in range(length):
+        moved = walk.step_product[old + step] != walk.step_product[new + step]
+        moved |= walk.step_is_blind[old + step] != 0
         walk.new_edge_step[lists + n_edges] = walk.new_product_step[lists + n_products] = step
         n_edges += moved | (walk.step_urn[old + step] != walk.step_urn[new + step])
         n_products += moved
@@ -101,8 +107,7 @@ def propose_block(net: Network, rows: Rows, values: Values, walk: Walk, block: i
                 walk.slot_has_unborn[slot] |= product == NONE or net.product_is_template[product] != 0
                 take_step(net, walk, path, step, product)
     for slot in slots:
-        if net.is_fixed:
-            _list_changes(net, walk, slot)
+        _list_changes(net, walk, slot)
         old = _log_proposal(net, values, walk, slot, 2 * slot)
         walk.slot_log_ratio[slot] = old - _log_proposal(net, values, walk, slot, 2 * slot + 1)
 

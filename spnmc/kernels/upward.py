@@ -49,8 +49,7 @@ ONE_PASS_CELLS, ONE_PASS_CHILDREN = 12, 5
 def freeze(net: Network) -> None:
     """Bring everything that an upward pass reads up to the counts."""
     refresh_stale(net)
-    if not net.n_ordered:
-        order_scopes(net)
+    order_scopes(net)
     for place in range(net.n_ordered):
         scope = net.scope_order[place]
         pool, product = net.scope_unused[scope], net.scope_vacant[scope]

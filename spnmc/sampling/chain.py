@@ -117,10 +117,10 @@ class Chain:
             resample_leaf_priors(seating, self._infer_leaves, rounds=2)
         resample_weights(seating, self._infers("alpha", seating), self._infers("gamma", seating))
 
-        net, products = seating.net, seating.tally.scope_products[: seating.net.n_scopes]
+        net, scopes = seating.net, seating.scopes()
+        products = seating.tally.scope_products[scopes]
         alpha, gamma = (
-            np.exp(np.log(values[: net.n_scopes][products > 0]).mean())
-            for values in (net.scope_alpha, net.scope_gamma)
+            np.exp(np.log(values[scopes]).mean()) for values in (net.scope_alpha, net.scope_gamma)
         )
         self.trace.append(np.array([log_prob, acceptance, products.sum(), products[ROOT], alpha, gamma]))
         if sweep > settings.burn_in and (sweep - settings.burn_in) % settings.thin == 0:

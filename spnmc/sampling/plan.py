@@ -29,7 +29,7 @@ class Effort(NamedTuple):
 EFFORT = {
     "low": Effort(2.5, 0.0, (6, 16), (2, 4), 12),
     "medium": Effort(28.0, 5.0, (10, 32), (4, 16), 80),
-    "high": Effort(110.0, 10.0, (16, 60), (8, 96), 256),
+    "high": Effort(100.0, 10.0, (16, 60), (6, 80), 200),
 }
 
 

@@ -70,6 +70,11 @@ class Seating:
         self.net.random_state = int(generator.integers(-(2**63), 2**63))
         return generator
 
+    def scopes(self) -> np.ndarray:
+        """The live scopes as `nth_scope` lists them, once a kernel has ordered them."""
+        net = self.net
+        return net.scope_order[: net.n_ordered][::-1] if net.is_open else np.arange(net.n_scopes)
+
     def snapshot(self) -> tuple[Draw, np.ndarray]:
         """The network, packed, and a copy of the paths in its numbering."""
         draw, packing = pack(self.net)

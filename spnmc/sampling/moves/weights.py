@@ -18,37 +18,38 @@ def resample_weights(
 
     Under random partitions, all scopes of one size share their concentrations.
     """
-    net, tally, scopes = seating.net, seating.tally, slice(seating.net.n_scopes)
-    any_alpha, any_gamma = (
-        flags if isinstance(flags, bool) else bool(flags.any()) for flags in (infer_alpha, infer_gamma)
-    )
-    count_tables(net, tally, any_alpha)
-    if any_alpha or any_gamma:
-        rng, tables = seating.generator(), tally.scope_tables[scopes]
-        tier = net.scope_size[scopes] if net.is_open else np.arange(net.n_scopes)
-
-        def update(
-            values: np.ndarray,
-            by_size: np.ndarray,
-            flags: np.ndarray | bool,
-            power: np.ndarray,
-            log_weight: np.ndarray,
-        ) -> None:
-            """The likelihood is value**power * exp(log_weight * value)."""
-            shape = SHAPE + np.bincount(tier, power, len(by_size))
-            drawn = np.maximum(
-                rng.standard_gamma(shape) / (RATE - np.bincount(tier, log_weight, len(by_size))), SMALLEST
-            )
-            by_size[:] = drawn[: len(by_size)]
-            np.copyto(values[scopes], drawn[tier], where=flags)
-
-        if any_alpha:
-            update(net.scope_alpha, net.size_alpha, infer_alpha, tables, tally.scope_log_weight[scopes])
-        if any_gamma:
-            log_weight, used = np.zeros(net.n_scopes), tables > 0
-            log_weight[used] = _log_beta(rng, net.scope_gamma[scopes][used], tables[used])
-            update(net.scope_gamma, net.size_gamma, infer_gamma, tally.scope_products[scopes], log_weight)
+    net, tally = seating.net, seating.tally
+    count_tables(net, tally, _any(infer_alpha))
+    if _any(infer_alpha) or _any(infer_gamma):
+        rng, scopes = seating.generator(), seating.scopes()
+        tables, tier = tally.scope_tables[scopes], net.scope_size[scopes] if net.is_open else scopes
+        if _any(infer_alpha):
+            drawn = _draw(rng, tier, tables, tally.scope_log_weight[scopes], net.size_alpha)
+            net.scope_alpha[scopes] = np.where(infer_alpha, drawn, net.scope_alpha[scopes])
+        if _any(infer_gamma):
+            log_weight, used = np.zeros(len(scopes)), tables > 0
+            log_weight[used] = _log_beta(rng, net.scope_gamma[scopes[used]], tables[used])
+            drawn = _draw(rng, tier, tally.scope_products[scopes], log_weight, net.size_gamma)
+            net.scope_gamma[scopes] = np.where(infer_gamma, drawn, net.scope_gamma[scopes])
     resample_beta(net, tally)
+
+
+def _any(flags: np.ndarray | bool) -> bool:
+    return flags if isinstance(flags, bool) else bool(flags.any())
+
+
+def _draw(
+    rng: np.random.Generator, tier: np.ndarray, power: np.ndarray, log_weight: np.ndarray, by_size: np.ndarray
+) -> np.ndarray:
+    """Each scope's value, shared within its tier, under the likelihood value**power * exp(log_weight * value).
+
+    `by_size` is empty, or takes the value of every size, also of those that no scope has now.
+    """
+    shape = SHAPE + np.bincount(tier, power, len(by_size))
+    rate = RATE - np.bincount(tier, log_weight, len(by_size))
+    drawn = np.maximum(rng.standard_gamma(shape) / rate, SMALLEST)
+    by_size[:] = drawn[: len(by_size)]
+    return drawn[tier]
 
 
 def _log_beta(rng: np.random.Generator, shape: np.ndarray, count: np.ndarray) -> np.ndarray:
