@@ -84,12 +84,11 @@ def cut_into_regions(
 ) -> RegionTree:
     """Root the tree at its centre, and merge subtrees into their parents until each holds `grain` columns.
 
-    A node may stand for `width` columns. Copies stay with their `original`, and together count as one more.
+    A node may stand for `width` columns. Copies stay with their `original`.
     """
     parent, order = rooted_at_centre(column_parent)
     original = np.arange(len(parent)) if original is None else original
-    family_size = np.bincount(original, minlength=len(parent))
-    pending, heads = (family_size > 0) * width + (family_size > 1), [order[0]]
+    pending, heads = np.full(len(parent), width), [order[0]]
     for column in order[:0:-1]:
         if pending[column] >= grain and original[column] != original[parent[column]]:
             heads.append(column)
