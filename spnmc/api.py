@@ -81,10 +81,6 @@ def fit(
         raise SpnmcError("chain needs a seed: the same one in every task, so that their files can be merged")
     with _writer(checkpoint, force) as writer:
         schema, cells = read_training(data, kinds, options=read_options)
-        for line in schema.describe():
-            log.info("%s", line)
-        for notice in schema.notices:
-            log.warning("spnmc: %s", notice)
         settings = options.model_settings(schema, model, partitions, alpha, gamma, leaf_prior, seed)
         default = plan.default_schedule(cells, effort, model, settings.partitions)
         settings = options.with_schedule(settings, default, chains, sweeps, burn_in, thin)
@@ -94,6 +90,10 @@ def fit(
         run = Run(
             settings, schema, tuple(map(ChainRecord, indices)), cells, _valid(valid, schema, read_options)
         )
+        for line in schema.describe():
+            log.info("%s", line)
+        for notice in schema.notices:
+            log.warning("spnmc: %s", notice)
         return Runner(run, controls, provenance).run(writer, checkpoint)
 
 
