@@ -18,19 +18,20 @@ class Style(NamedTuple):
 
 
 def candidate_styles(n_rows: int, n_columns: int, has_reals: bool) -> list[Style]:
-    """From chains of local dependence to broad mixtures. The first two serve when there is no pilot."""
+    """From chains of local dependence to broad mixtures. The first three serve when there is no pilot."""
     broad = float(np.clip(n_columns / 100, 1, 3))
     styles = [
         Style(5, 0.7, 1),
         Style(5 * broad, 0.8, 0),
         Style(2, 0.15, 1),
+        Style(2, 0, 1),
         Style(3, 0.3, 1),
         Style(8, 1.5, 1),
         Style(9 * broad, 2.5, 0),
     ]
     if has_reals:
-        styles[1:1] = [Style(3, 6, 0)]
-        styles += [Style(4, 1.5, 0, 1)]
+        styles += [styles[1], Style(4, 1.5, 0, 1)]
+        styles[1] = Style(3, 6, 0)
     return [style._replace(grain=max(style.grain, finest_grain(n_rows))) for style in styles]
 
 

@@ -31,7 +31,7 @@ def choose_recipe(
     styles = candidate_styles(cells.n_rows, cells.n_columns, len(cells.resolution) > 0)
     work = EFFORT[settings.effort].pilot_work
     if not work or settings.partitions != "learned" or cells.n_rows < TOO_FEW_ROWS:
-        return recipe_of(styles[:2], np.ones(2))
+        return recipe_of(styles[:3], np.array([0.5, 0.3, 0.2]))
 
     affordable = work / (len(styles) * SWEEPS * row_work(cells))
     n_rows = min(cells.n_rows, int(np.clip(affordable, FEWEST_ROWS, MOST_ROWS)))
