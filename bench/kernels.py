@@ -31,8 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def default_settings(cells):
+    from spnmc.plan import default_schedule
     from spnmc.sampling.pilot import choose_recipe
-    from spnmc.sampling.plan import default_schedule
     from spnmc.settings import Settings
 
     settings = Settings(SEED, *default_schedule(cells, "medium", "dag", "learned"))
@@ -102,10 +102,12 @@ def run(args: argparse.Namespace) -> None:
     if {"baudio", "dna", "bbc"} < set(logs):
         means["of baudio, dna, bbc"] = ["baudio", "dna", "bbc"]
     logs |= {label: np.mean([logs[name] for name in names], axis=0) for label, names in means.items()}
-    publish("kernels", table(HEADER, [table_row(name, np.exp(figures)) for name, figures in logs.items()]))
     edges, _, _, update, scoring = np.exp(logs["geometric mean"])
     limit = multiply_adds_a_second()
-    print(
+    least = edges / limit
+    publish(
+        "kernels",
+        table(HEADER, [table_row(name, np.exp(figures)) for name, figures in logs.items()]),
         f"At one multiply-add an edge and {limit / 1e9:.0f} billion a second, scoring takes "
-        f"{scoring * limit / edges:.1f} times the arithmetic limit, and an update {update * limit / edges:.1f}."
+        f"{scoring / least:.1f} times the arithmetic limit, and an update {update / least:.1f}.",
     )

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
-from spnmc import options
+from spnmc import options, plan
 from spnmc.cells import Cells
 from spnmc.errors import SpnmcError
 from spnmc.options import Concentration
@@ -21,7 +21,6 @@ from spnmc.running.early import scoreable
 from spnmc.running.progress import Reporter
 from spnmc.running.provenance import Provenance
 from spnmc.running.runner import Runner
-from spnmc.sampling import plan
 from spnmc.settings import EFFORTS, MODELS, SAMPLERS
 from spnmc.store import RunWriter, read_run
 from spnmc.table import Kinds, ReadOptions, Schema, read_cells, read_training

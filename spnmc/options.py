@@ -16,7 +16,7 @@ from spnmc.errors import SpnmcError
 from spnmc.model.columns import REAL_PARAMETERS
 from spnmc.model.region_spec import parse_regions
 from spnmc.model.regions import RegionGraph
-from spnmc.sampling.plan import Schedule
+from spnmc.plan import Schedule
 from spnmc.settings import MODELS, PARTITIONS, Settings
 from spnmc.table import Column, Schema
 from spnmc.table.source import column_title

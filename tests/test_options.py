@@ -12,7 +12,7 @@ import pytest
 import spnmc
 from bench.kill import fingerprint
 from spnmc.options import model_settings, with_schedule
-from spnmc.sampling.plan import Schedule
+from spnmc.plan import Schedule
 from spnmc.table import Schema, read_training
 from tests.runs import SMALL, binary_table, mixed_table
 

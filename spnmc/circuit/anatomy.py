@@ -8,9 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from spnmc.kernels.layout import ROOT, Draw
-from spnmc.model.columns import Columns, offsets
+from spnmc.model.columns import Columns, offsets, stretches
 from spnmc.model.draw import is_tree_model, partition_shape
-from spnmc.model.integrity_draws import stretches
 
 
 class Anatomy:

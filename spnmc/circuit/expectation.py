@@ -13,8 +13,7 @@ from spnmc.circuit.mixture import Mixture, batches, hide
 from spnmc.kernels.flows import Flows, expect_rows
 from spnmc.kernels.layout import CHUNK, LANES, NONE
 from spnmc.kernels.struct import aligned_zeros
-from spnmc.model.columns import Columns, offsets
-from spnmc.model.integrity_draws import stretches
+from spnmc.model.columns import Columns, offsets, stretches
 from spnmc.model.workspace import table_of
 
 

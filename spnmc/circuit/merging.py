@@ -6,9 +6,8 @@ import numpy as np
 
 from spnmc.circuit.anatomy import Anatomy
 from spnmc.kernels.layout import Draw
-from spnmc.model.columns import Columns, offsets
+from spnmc.model.columns import Columns, offsets, stretches
 from spnmc.model.draw import changed, is_tree_model
-from spnmc.model.integrity_draws import stretches
 
 MERGED_PER_ROUND = 0.1  # of the products. Rounds matter, since parents grow alike as their children merge.
 MOST_COMPARED = 1024  # products at a time

@@ -10,7 +10,8 @@ from __future__ import annotations
 
 from spnmc.kernels.struct import Bytes, Constant, Float32s, Float64s, Int16s, Int32s, Int64s, Struct, UInt16s
 
-LANES = 32  # rows that one upward pass evaluates
+LANE_BITS = 5
+LANES = 2**LANE_BITS  # rows that one upward pass evaluates
 CHUNK = 16  # a number for "yes" and one for "no", for each of eight features: one cache line
 HALF = CHUNK // 2
 NONE = -1

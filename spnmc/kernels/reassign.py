@@ -28,7 +28,7 @@ from spnmc.kernels.rng import random_bits
 from spnmc.kernels.rows import gather_all, gather_product, load_block
 from spnmc.kernels.settle import settle_row
 from spnmc.kernels.upward import freeze
-from spnmc.kernels.urns import add_edge, find_edge
+from spnmc.kernels.urns import count_edge, find_edge
 
 BETWEEN_BATCHES, HELD_OUT, SETTLING = 0, 1, 2
 
@@ -131,10 +131,6 @@ def count_paths(net: Network, table: Table, rows: Rows, paths: Paths, walk: Walk
                 urn, product = walk.step_urn[step], walk.step_product[step]
                 count_row(net, rows, slot, product, 1)
                 if with_edges:
-                    place = find_edge(net, urn, product)
-                    if place == NONE:
-                        add_edge(net, urn, product, 1)
-                    else:
-                        net.edge_count[net.urn_start[urn] + place] += 1
+                    count_edge(net, urn, product, find_edge(net, urn, product))
         walk.cursor += rows.n_rows
     return DONE

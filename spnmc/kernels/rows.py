@@ -3,7 +3,7 @@
 import math
 
 from spnmc.kernels.jit import inline, routine
-from spnmc.kernels.layout import CHUNK, HALF, LANES, Network, Rows, Table
+from spnmc.kernels.layout import CHUNK, HALF, LANE_BITS, LANES, Network, Rows, Table
 from spnmc.kernels.simd import (
     Vec,
     fill_lanes,
@@ -88,16 +88,21 @@ def gather_all(net: Network, rows: Rows, block: int) -> None:
 def gather_product(net: Network, rows: Rows, slot: int, product: int) -> None:
     partition = net.product_partition[product]
     first, last = net.partition_chunk_start[partition], net.partition_chunk_start[partition + 1]
-    gather_chunks(net, rows, slot >> 5, first, last)
+    gather_chunks(net, rows, slot >> LANE_BITS, first, last)
 
 
 @inline
 def cell_flags(rows: Rows, slot: int, chunk: int) -> Vec:
     """One row's "yes" and "no" flags for a chunk, as integers."""
-    return (load_chunk(rows.chunk_mask, (chunk * rows.n_blocks + (slot >> 5)) * CHUNK) >> (slot & 31)) & 1
+    return (
+        load_chunk(rows.chunk_mask, (chunk * rows.n_blocks + (slot >> LANE_BITS)) * CHUNK)
+        >> (slot & LANES - 1)
+    ) & 1
 
 
 @inline
 def real_place(net: Network, slot: int, column: int) -> int:
     """Where one row's cell is in `real_value` and `real_base`."""
-    return ((slot >> 5) * (net.n_columns - net.n_discrete) + column - net.n_discrete) * LANES + (slot & 31)
+    return ((slot >> LANE_BITS) * (net.n_columns - net.n_discrete) + column - net.n_discrete) * LANES + (
+        slot & LANES - 1
+    )

@@ -14,7 +14,7 @@ from spnmc.kernels.paths import leads_blind, write_path
 from spnmc.kernels.propose import changed_steps, fold
 from spnmc.kernels.rng import uniform
 from spnmc.kernels.simd import fill_chunk, shifted, total
-from spnmc.kernels.urns import add_edge, count_at, drop_edge, find_edge
+from spnmc.kernels.urns import count_at, count_edge, drop_edge, find_edge
 
 
 @routine
@@ -71,11 +71,7 @@ def _seat(net: Network, rows: Rows, walk: Walk, slot: int, path: int) -> None:
         )
     for entry in range(n_edges):
         step = first + walk.new_edge_step[slot * net.max_steps + entry]
-        urn, place = walk.step_urn[step], walk.step_edge[step]
-        if place == NONE:
-            add_edge(net, urn, walk.step_product[step], 1)
-        else:
-            net.edge_count[net.urn_start[urn] + place] += 1
+        count_edge(net, walk.step_urn[step], walk.step_product[step], walk.step_edge[step])
 
 
 @routine

@@ -2,13 +2,13 @@
 
 from spnmc.kernels.births import break_stick, complete_path
 from spnmc.kernels.jit import kernel
-from spnmc.kernels.layout import DONE, NEEDS_ROOM, NONE, Network, Rows, Walk
+from spnmc.kernels.layout import DONE, NEEDS_ROOM, Network, Rows, Walk
 from spnmc.kernels.leaves import count_row
 from spnmc.kernels.nodes import has_room
 from spnmc.kernels.predictive import fill_cells
 from spnmc.kernels.rows import gather_product
 from spnmc.kernels.struct import Bytes, Float32s, Struct
-from spnmc.kernels.urns import add_edge, find_edge
+from spnmc.kernels.urns import count_edge, find_edge
 
 
 class Simulated(Struct):
@@ -34,11 +34,7 @@ def simulate_rows(net: Network, rows: Rows, walk: Walk, simulated: Simulated) ->
             urn, product = walk.step_urn[step], walk.step_product[step]
             gather_product(net, rows, 0, product)
             count_row(net, rows, 0, product, 1)
-            place = find_edge(net, urn, product)
-            if place == NONE:
-                add_edge(net, urn, product, 1)
-            else:
-                net.edge_count[net.urn_start[urn] + place] += 1
+            count_edge(net, urn, product, find_edge(net, urn, product))
         for product in range(first_newborn, first_newborn if net.is_tree else net.n_products):
             break_stick(net, product)
         walk.cursor += 1

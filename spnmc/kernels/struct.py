@@ -17,7 +17,6 @@ Int16s = Annotated[np.ndarray, np.int16]
 UInt16s = Annotated[np.ndarray, np.uint16]
 Int32s = Annotated[np.ndarray, np.int32]
 Int64s = Annotated[np.ndarray, np.int64]
-UInt64s = Annotated[np.ndarray, np.uint64]
 Float32s = Annotated[np.ndarray, np.float32]
 Float64s = Annotated[np.ndarray, np.float64]
 

@@ -57,6 +57,15 @@ def count_at(net: Network, urn: int, place: int) -> int:
     return net.edge_count[net.urn_start[urn] + max(place, 0)] * (place >= 0)
 
 
+@inline
+def count_edge(net: Network, urn: int, product: int, place: int) -> None:
+    """Count one more row on the edge at this place, or with NONE on a new one."""
+    if place == NONE:
+        add_edge(net, urn, product, 1)
+    else:
+        net.edge_count[net.urn_start[urn] + place] += 1
+
+
 @routine
 def urn_total(net: Network, urn: int) -> int:
     rows = 0

@@ -84,3 +84,9 @@ def offsets(sizes: np.ndarray) -> np.ndarray:
 def segment_sums(values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """The integer sum of each consecutive stretch of `values`."""
     return np.diff(offsets(values)[offsets(sizes)])
+
+
+def stretches(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The ranges of these starts and sizes, end to end."""
+    ends = offsets(sizes)
+    return np.repeat(starts - ends[:-1], sizes) + np.arange(ends[-1])

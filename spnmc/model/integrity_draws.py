@@ -10,7 +10,7 @@ import numpy as np
 
 from spnmc.errors import SpnmcError
 from spnmc.kernels.layout import Draw
-from spnmc.model.columns import REAL_PARAMETERS, Columns, offsets, segment_sums
+from spnmc.model.columns import REAL_PARAMETERS, Columns, offsets, segment_sums, stretches
 
 SMALLEST, LARGEST = 1e-18, 1e18  # the product of two such parameters is still a float32
 TOLERANCE = 1e-6  # on probabilities that sum to 1
@@ -36,12 +36,6 @@ def within(values: np.ndarray, lowest: float, highest: float) -> bool:
 def random_words(n: int) -> np.ndarray:
     """Unseeded, so that no file can be made to fool a sum of them. A valid one passes whatever they are."""
     return np.frombuffer(os.urandom(8 * n), np.uint64)
-
-
-def stretches(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The ranges of these starts and sizes, end to end."""
-    ends = offsets(sizes)
-    return np.repeat(starts - ends[:-1], sizes) + np.arange(ends[-1])
 
 
 class Stack:

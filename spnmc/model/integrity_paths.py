@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from spnmc.cells import Cells, unpack_bits
-from spnmc.model.columns import offsets
-from spnmc.model.integrity_draws import Stack, random_words, require, stretches, within
+from spnmc.model.columns import offsets, stretches
+from spnmc.model.integrity_draws import Stack, random_words, require, within
 
 BLOCK_CELLS = 2**18
 FEWEST_BLOCK_ROWS = 32

@@ -11,11 +11,11 @@ import numpy as np
 from spnmc import options
 from spnmc.cells import concatenate
 from spnmc.errors import SpnmcError
+from spnmc.plan import Schedule
 from spnmc.record import COUNTERS, ChainRecord, ChainState
 from spnmc.run import Run
 from spnmc.running.new_labels import read_more_rows
 from spnmc.running.provenance import Provenance
-from spnmc.sampling.plan import Schedule
 from spnmc.settings import SAMPLERS
 from spnmc.table import ReadOptions
 

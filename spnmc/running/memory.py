@@ -8,10 +8,10 @@ import resource
 from contextlib import suppress
 from pathlib import Path
 
+from spnmc import plan
 from spnmc.cells import Cells
 from spnmc.errors import SpnmcError
 from spnmc.model.columns import Columns
-from spnmc.sampling import plan
 from spnmc.settings import Settings
 
 PROGRAM_BYTES = 150e6  # Python, NumPy and Numba
@@ -22,7 +22,7 @@ CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 def needed_bytes(cells: Cells, settings: Settings, n_chains: int, n_running: int) -> float:
     """With `n_running` of the chains at work in this process. The number of products is a guess."""
     columns, steps = Columns.of(cells), plan.path_width(cells, settings)
-    products = min(100, math.sqrt(cells.n_rows))  # in each region
+    products = min(300, 1.5 * math.sqrt(cells.n_rows))  # in each region
     network = products * (4 * columns.n_features + 24 * columns.n_reals + 48 * steps)
     state = 2 * cells.n_rows * steps + network
     draws = (settings.sweeps - settings.burn_in) // settings.thin * network

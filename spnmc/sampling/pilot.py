@@ -12,9 +12,9 @@ from spnmc.cells import Cells
 from spnmc.circuit.circuit import Circuit
 from spnmc.model.columns import Columns
 from spnmc.model.styles import Recipe, Style, candidate_styles, recipe_of
+from spnmc.plan import EFFORT, row_work
 from spnmc.record import ChainRecord
 from spnmc.sampling.chain import Chain
-from spnmc.sampling.plan import EFFORT, row_work
 from spnmc.settings import Settings
 
 SWEEPS, BURN_IN, THIN = 10, 4, 3
@@ -61,7 +61,7 @@ def choose_recipe(
 
 
 def _shares(log_prob: np.ndarray) -> np.ndarray:
-    """The styles' best mixture, sharpened: a second chain of a good style helps as much as a poor style does."""
+    """The styles' best mixture, sharpened, since a second chain of a good style helps too."""
     prob = np.exp(log_prob - log_prob.max(axis=0))
     weights = np.ones(len(prob))
     for _ in range(100):

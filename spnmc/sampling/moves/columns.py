@@ -109,7 +109,7 @@ def _ancestry(tree: RegionTree, region: int) -> np.ndarray:
 def _log_seating(
     draw: Draw, scope: int, size: int, alpha: np.ndarray | None, gamma: np.ndarray | None
 ) -> float:
-    """The terms of log p(paths, beta) in one scope that depend on its concentrations, were it of this size."""
+    """The terms of log p(paths, beta) that depend on one scope's concentrations, were it of this size."""
     log_prob = 0.0
     in_scope = draw.product_partition == scope
     if gamma is not None and not is_tree_model(draw):

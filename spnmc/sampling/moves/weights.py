@@ -41,7 +41,7 @@ def _any(flags: np.ndarray | bool) -> bool:
 def _draw(
     rng: np.random.Generator, tier: np.ndarray, power: np.ndarray, log_weight: np.ndarray, by_size: np.ndarray
 ) -> np.ndarray:
-    """Each scope's value, shared within its tier, under the likelihood value**power * exp(log_weight * value).
+    """One value for each tier of scopes, under the likelihood value**power * exp(log_weight * value).
 
     `by_size` is empty, or takes the value of every size, also of those that no scope has now.
     """
