@@ -62,7 +62,8 @@ def threads(args: argparse.Namespace, folder: Path) -> str:
     posterior, seated = chains(), fit(rows, chains=1, sweeps=1)
     posterior.log_prob(few)
     cases: dict[str, tuple[Callable[..., object], int]] = {
-        f"fitting four chains of {len(few):,} rows": (chains, 2),
+        f"a default fit of {len(few):,} rows": (partial(fit, few, "medium"), 1),
+        f"four chains of six sweeps of {len(few):,} rows": (chains, 2),
         f"scoring {len(many):,} rows": (partial(posterior.log_prob, many), 2),
         f"resuming one chain of {len(rows):,} rows for {args.sweeps} sweep(s)": (
             partial(spnmc.resume, seated, 1 + args.sweeps, progress=False),

@@ -26,9 +26,11 @@ class Effort(NamedTuple):
     draws: int  # the most
 
 
+SETTLING_SWEEPS = 16  # a shorter chain is still improving fast, so four chains get these first
+
 EFFORT = {
     "low": Effort(2.5, 0.0, (6, 16), (2, 4), 12),
-    "medium": Effort(28.0, 5.0, (10, 32), (4, 16), 80),
+    "medium": Effort(36.0, 5.0, (10, 32), (4, 16), 80),
     "high": Effort(100.0, 10.0, (16, 60), (6, 80), 200),
 }
 
@@ -49,7 +51,8 @@ def default_schedule(cells: Cells, effort: str, model: str, partitions: str) -> 
             max(4, cells.n_rows / 10) if partitions == "random" else 4
         )  # products grow with the rows
     affordable = plan.work / sweep_work
-    sweeps = int(np.clip(1.2 * affordable**0.5, *plan.sweeps))
+    settled = min(SETTLING_SWEEPS, affordable / 4)
+    sweeps = int(np.clip(max(1.2 * affordable**0.5, settled), *plan.sweeps))
     chains = int(np.clip(round(affordable / sweeps), *plan.chains))
     draws = int(np.clip(plan.draws // (4 if unshared else 1) // chains, 1, sweeps // 3))
     thin = max(1, sweeps // (2 * draws))
