@@ -6,6 +6,7 @@ import numpy as np
 
 from spnmc.cells import Cells
 from spnmc.kernels.layout import CHUNK, LANES, Network, Rows, Table, Values, Walk
+from spnmc.kernels.upward import ONE_PASS_CHILDREN
 
 
 def table_of(cells: Cells) -> Table:
@@ -40,7 +41,7 @@ def fit_values(values: Values, net: Network) -> Values:
     values.allocate(
         keep=False,
         product_value=n_products * LANES,
-        member_exponent=(n_products + 10) * LANES,
+        member_exponent=(n_products + 2 * ONE_PASS_CHILDREN) * LANES,  # also that pass's scratch
         urn_value=len(net.urn_size) * LANES,
         urn_unborn=len(net.urn_size) * LANES * net.is_tree,
         scope_scale=n_scopes * LANES,

@@ -17,7 +17,7 @@ from spnmc.model.styles import style_of
 from spnmc.sampling.levels import coarse_levels, quantile_bins
 from spnmc.sampling.moves.leaf_priors import resample_leaf_priors
 from spnmc.sampling.region_start import first_tree
-from spnmc.sampling.seating import Seating
+from spnmc.sampling.seating import NARROW_PRODUCTS, Seating
 from spnmc.settings import Settings
 
 MOST_ROWS, MOST_CELLS = 50_000, 30_000_000  # in the sample that the start looks at
@@ -143,7 +143,7 @@ def seat(seating: Seating, prior: Draw, rows: np.ndarray, labels: np.ndarray) ->
     draw = changed(
         prior, product_partition=np.repeat(partitions, n_products), product_beta=beta, scope_unused=unused
     )
-    paths = np.zeros(seating.paths.shape, np.uint16 if len(beta) < 2**16 - 1 else np.int32)
+    paths = np.zeros(seating.paths.shape, np.uint16 if len(beta) < NARROW_PRODUCTS else np.int32)
     paths[rows, : len(scopes)] = labels.astype(paths.dtype) + (offsets(n_products)[:-1] + 1).astype(
         paths.dtype
     )
