@@ -5,10 +5,10 @@ import pytest
 from scipy import special, stats
 
 from spnmc.kernels.jit import kernel
-from spnmc.kernels.layout import CHUNK
+from spnmc.kernels.layout import CHUNK, LANES
 from spnmc.kernels.maths import NEGLIGIBLE, exp2, log2, log_gamma, precise_log
-from spnmc.kernels.rng import log_beta_variate, log_gamma_variate, normal, uniform
-from spnmc.kernels.simd import load_chunk, store
+from spnmc.kernels.rng import fill_uniform, log_beta_variate, log_gamma_variate, normal, uniform
+from spnmc.kernels.simd import load_chunk, shifted, store
 from spnmc.kernels.struct import Float32s, Float64s, Struct
 
 SIZE = 4096 * CHUNK
@@ -38,6 +38,12 @@ def _fill(numbers, variate, shape, count):
             numbers.double[place] = log_beta_variate(numbers, shape, count)
         else:
             numbers.double[place] = uniform(numbers) if variate == UNIFORM else normal(numbers)
+
+
+@kernel
+def _fill_by_lanes(numbers):
+    for start in range(0, SIZE, LANES):
+        fill_uniform(numbers, shifted(numbers.double, start))
 
 
 def applied(function, x):
@@ -90,6 +96,12 @@ def test_uniforms_are_open_even_and_independent():
     assert_uniform(values)
     cells = np.histogram2d(values[::2], values[1::2], bins=16, range=[(0, 1), (0, 1)])[0]
     assert stats.chisquare(cells.ravel()).pvalue > 1e-5
+
+
+def test_a_vector_of_uniforms_continues_the_stream():
+    numbers = Numbers(random_state=7, double=np.zeros(SIZE))
+    _fill_by_lanes(numbers)
+    assert np.array_equal(numbers.double, drawn(UNIFORM))
 
 
 def test_normals():

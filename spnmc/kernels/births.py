@@ -6,7 +6,7 @@ from spnmc.kernels.downward import draw_template
 from spnmc.kernels.jit import routine
 from spnmc.kernels.layout import NONE, Network, Rows, Walk
 from spnmc.kernels.nodes import add_product, add_random_partition, mark_vacant
-from spnmc.kernels.paths import begin_path, take_step
+from spnmc.kernels.paths import begin_path, first_step, take_step
 from spnmc.kernels.rng import uniform
 from spnmc.kernels.rows import gather_product
 from spnmc.kernels.urns import count_at, find_edge, urn_total
@@ -78,7 +78,7 @@ def break_stick(net: Network, product: int) -> None:
 @routine
 def complete_path(net: Network, rows: Rows, walk: Walk, slot: int, path: int) -> None:
     """Copy the slot's proposal into `path`, with a real product at every step."""
-    first, depth, proposed = begin_path(net, walk, path), 0, (2 * slot + 1) * net.max_steps
+    first, depth, proposed = begin_path(net, walk, path), 0, first_step(net, 2 * slot + 1)
     while depth < walk.path_length[path]:
         step, partition = first + depth, NONE
         urn = walk.step_urn[step]

@@ -4,7 +4,7 @@ import numpy as np
 
 from spnmc.kernels.jit import inline, routine
 from spnmc.kernels.layout import LANES, NONE, Network, Values
-from spnmc.kernels.rng import uniform
+from spnmc.kernels.rng import fill_uniform, uniform
 from spnmc.kernels.simd import fill_lanes, fma, load_lanes, lowest_bit, select, shifted, store
 from spnmc.kernels.urns import find_edge
 
@@ -25,8 +25,7 @@ def draw_template(net: Network, scope: int, threshold: float) -> int:
 @routine
 def _pick_from_mixture(net: Network, values: Values, scope: int) -> None:
     """Draw for all lanes at once, which costs less than one lane's scan. A path meets a scope once."""
-    for lane in range(LANES):
-        values.threshold[lane] = uniform(values)
+    fill_uniform(values, values.threshold)
     threshold = load_lanes(values.threshold, 0) * load_lanes(values.scope_mixture, scope * LANES)
     members = net.scope_urn[scope]
     reached, pick = fill_lanes(np.float32(0.0)), fill_lanes(np.int32(NONE))
@@ -41,33 +40,39 @@ def _pick_from_mixture(net: Network, values: Values, scope: int) -> None:
 
 
 @inline
-def draw_product(net: Network, values: Values, lane: int, urn: int) -> tuple[int, int]:
+def edge_threshold(net: Network, values: Values, lane: int, urn: int, share: float) -> float:
+    """That share of the urn's value, less what its scope's mixture gives it."""
+    scope = net.urn_scope[urn]
+    shared = np.float32(net.scope_alpha[scope]) * values.scope_mixture[scope * LANES + lane]
+    return np.float32(share) * values.urn_value[urn * LANES + lane] - shared
+
+
+@inline
+def scan_quad(net: Network, values: Values, lane: int, edge: int, threshold: float) -> tuple[int, float]:
+    """Which of four edges passes the threshold, or else 4, and what they leave of it. It has no branch."""
+    products, counts = shifted(net.edge_product, edge), shifted(net.edge_count, edge)
+    value = shifted(values.product_value, lane)
+    one = np.float32(counts[0]) * value[products[0] * LANES]
+    two = one + np.float32(counts[1]) * value[products[1] * LANES]
+    three = two + np.float32(counts[2]) * value[products[2] * LANES]
+    four = three + np.float32(counts[3]) * value[products[3] * LANES]
+    hits = (one > threshold) + 2 * (two > threshold) + 4 * (three > threshold) + 8 * (four > threshold)
+    return lowest_bit(hits + 16), threshold - four
+
+
+@inline
+def draw_product(net: Network, values: Values, lane: int, urn: int, share: float) -> tuple[int, int]:
     """Product k with probability proportional to (n_k + alpha * beta_k) * value_k, and its place in the urn.
 
-    The product is a template, or NONE under random partitions, if it is not born yet.
+    `share` is uniform. The product is a template, or NONE under random partitions, if it is not born yet.
     """
-    scope = net.urn_scope[urn]
-    threshold = np.float32(uniform(values)) * values.urn_value[urn * LANES + lane]
-    threshold -= np.float32(net.scope_alpha[scope]) * values.scope_mixture[scope * LANES + lane]
-    if threshold >= 0:
-        products, counts = (
-            shifted(net.edge_product, net.urn_start[urn]),
-            shifted(net.edge_count, net.urn_start[urn]),
-        )
-        value, size, place = shifted(values.product_value, lane), net.urn_size[urn], 0
-        while place < size:
-            # Four edges with no branch between them. Those past the end count for nothing.
-            one = np.float32(counts[place]) * value[products[place] * LANES]
-            two = one + np.float32(counts[place + 1]) * value[products[place + 1] * LANES]
-            three = two + np.float32(counts[place + 2]) * value[products[place + 2] * LANES]
-            four = three + np.float32(counts[place + 3]) * value[products[place + 3] * LANES]
-            hits = (
-                (one > threshold) + 2 * (two > threshold) + 4 * (three > threshold) + 8 * (four > threshold)
-            )
-            if place + lowest_bit(hits) < min(size, place + 4):
-                return products[place + lowest_bit(hits)], place + lowest_bit(hits)
-            threshold -= four
-            place += 4
+    scope, threshold = net.urn_scope[urn], edge_threshold(net, values, lane, urn, share)
+    start, size, first = net.urn_start[urn], net.urn_size[urn], 0
+    while threshold >= 0 and first < size:
+        found, threshold = scan_quad(net, values, lane, start + first, threshold)
+        if found < min(size - first, 4):
+            return net.edge_product[start + first + found], first + found
+        first += 4
     if net.is_tree:
         return draw_template(net, scope, uniform(values)), NONE
     if values.scope_round[scope] != values.round:

@@ -119,7 +119,7 @@ class Network(Struct):
     max_chunks: Constant
     chunk_feature: Int32s  # [chunks, HALF]
     chunk_prior: Float32s  # [chunks, CHUNK]
-    chunk_scored: Float32s  # [chunks, CHUNK] 0 for the "no" of a level, which another level's "yes" covers
+    chunk_scored: Int32s  # [chunks, CHUNK] all bits, but none for a level's "no", which another "yes" covers
 
     n_products: int
     max_products: Constant
@@ -128,7 +128,11 @@ class Network(Struct):
     product_beta: Float64s
     product_urn: Int32s  # its first child; the others follow
     product_leaf: Int32s  # its first chunk of `leaf_count`
+    product_n_urns: Int32s  # these three repeat its partition's, to save a path's steps a look-up
+    product_chunk: Int32s
+    product_n_chunks: Int32s
     product_moment: Int32s  # its first real leaf
+    product_lanes: Int32s  # scratch for grouping a block's rows by product; otherwise 0
     product_is_template: Bytes
     product_is_vacant: Bytes  # it has no rows outside the current batch
     product_next_vacant: Int32s
@@ -140,6 +144,7 @@ class Network(Struct):
     n_urns: int
     max_urns: Constant
     urn_scope: Int32s
+    urn_owner: Int32s  # the product whose child it is
     urn_start: Int32s
     urn_size: Int32s
     urn_room: Int32s
@@ -199,12 +204,15 @@ class Values(Struct):
     scope_mixture: Float32s  # [scopes, LANES] the sum of beta * value
     log_prob: Float64s  # [LANES] in nats
     member_exponent: Float32s  # [products of one scope, LANES]
+    child_terms: Float32s  # [children of one partition, (shared part, 1 / peak), LANES]
     active_cell: Float32s  # [cells of one partition that are not 0 in every lane, LANES]
     active_weight: Int32s  # their places among a product's `leaf_weight`
     round: int  # raising it forgets the picks
     scope_round: Int64s
     scope_pick: Int32s  # [scopes, LANES] a draw from each lane's shared mixture
     threshold: Float32s  # [LANES]
+    uniform: Float32s  # [LANES] what decides each lane's current step
+    pending: Int32s  # [LANES] the lanes whose step is not among its urn's first four edges
 
 
 class Paths(Struct):
@@ -239,14 +247,15 @@ class Walk(Struct):
     batch_seed: int
 
     path_length: Int32s
-    step_product: Int32s  # [paths, max_steps]
+    step_product: Int32s  # [paths, max_steps + CHUNK]
     step_urn: Int32s
     step_edge: Int32s  # its place in the urn, when last seen
     step_is_blind: Bytes  # drawn from the urn alone, so that the urn's factor cancels
-    n_new_edges: Int32s  # [slots] steps whose edge differs between the two paths; -1 for all
-    new_edge_step: Int32s  # [slots, max_steps]
-    n_new_products: Int32s
-    new_product_step: Int32s
+    group_start: Int32s  # [blocks + 1] offsets. A group is a block's old steps that share a product
+    group_product: Int32s
+    group_lanes: Int32s  # one bit for each row
+    n_changes: Int32s  # [slots] steps whose edge differs between the two paths; -1 for all
+    changed_step: Int32s  # [slots, max_steps]
     slot_has_unborn: Bytes
     slot_log_ratio: Float64s  # log2 q(old) / q(new)
     slot_log_prob: Float64s

@@ -5,15 +5,16 @@ import math
 import numpy as np
 
 from spnmc.kernels.jit import inline, routine
-from spnmc.kernels.layout import CHUNK, LANES, SMALLEST_SHARE, Network, Rows
+from spnmc.kernels.layout import CHUNK, HALF, LANES, SMALLEST_SHARE, Network, Rows
 from spnmc.kernels.maths import log2, split
 from spnmc.kernels.nodes import mark_stale
-from spnmc.kernels.rows import cell_flags, real_place
+from spnmc.kernels.rows import cell_bits, lanes_of, real_place
 from spnmc.kernels.simd import (
     Vec,
+    chunk_places,
+    count_bits,
     fill_chunk,
     fill_lanes,
-    first_half,
     load_chunk,
     load_lanes,
     lowest_bit,
@@ -31,18 +32,25 @@ from spnmc.kernels.student import cell_log_likelihood, student_of
 @inline
 def count_row(net: Network, rows: Rows, slot: int, product: int, sign: int) -> None:
     """Add the row to a product (sign 1) or take it out (sign -1)."""
-    partition, leaf = net.product_partition[product], net.product_leaf[product] * CHUNK
-    net.product_count[product] += sign
-    for chunk in range(net.partition_chunk_start[partition], net.partition_chunk_start[partition + 1]):
-        store(net.leaf_count, leaf, load_chunk(net.leaf_count, leaf) + cell_flags(rows, slot, chunk) * sign)
-        leaf += CHUNK
+    block, lane = lanes_of(slot)
+    count_discrete(net, rows, block, lane, product, sign)
     if net.has_reals:
-        _count_reals(net, rows, slot, product, np.float64(sign))
+        count_reals(net, rows, slot, product, np.float64(sign))
+
+
+@inline
+def count_discrete(net: Network, rows: Rows, block: int, lanes: int, product: int, sign: int) -> None:
+    """The same for the rows in several lanes, and without their real cells."""
+    first, counts = net.product_chunk[product], shifted(net.leaf_count, net.product_leaf[product] * CHUNK)
+    for chunk in range(net.product_n_chunks[product]):
+        added = count_bits(cell_bits(rows, block, lanes, first + chunk))
+        store(counts, chunk * CHUNK, load_chunk(counts, chunk * CHUNK) + added * sign)
+    net.product_count[product] += sign * count_bits(lanes & 2**LANES - 1)
     mark_stale(net, product)
 
 
 @routine
-def _count_reals(net: Network, rows: Rows, slot: int, product: int, sign: float) -> None:
+def count_reals(net: Network, rows: Rows, slot: int, product: int, sign: float) -> None:
     partition, moment = (
         net.product_partition[product],
         shifted(net.leaf_moment, 3 * net.product_moment[product]),
@@ -69,11 +77,12 @@ def times_live_leaves(
     net: Network, rows: Rows, slot: int, product: int, mantissa: Vec, exponent: Vec
 ) -> tuple[Vec, Vec]:
     """Multiply running products, one for each lane, by the probabilities of the row's discrete cells."""
-    partition, leaf = net.product_partition[product], net.product_leaf[product] * CHUNK
-    for chunk in range(net.partition_chunk_start[partition], net.partition_chunk_start[partition + 1]):
+    first, leaf = net.product_chunk[product], net.product_leaf[product] * CHUNK
+    block, lane = lanes_of(slot)
+    for chunk in range(first, first + net.product_n_chunks[product]):
         weight, whole = _weights(net, leaf, chunk)
-        scored = to_float32(cell_flags(rows, slot, chunk)) * load_chunk(net.chunk_scored, chunk * CHUNK)
-        mantissa, carry = split(select(scored > 0, weight / whole, 1.0) * mantissa)
+        unscored = (cell_bits(rows, block, lane, chunk) & load_chunk(net.chunk_scored, chunk * CHUNK)) == 0
+        mantissa, carry = split(select(unscored, mantissa, weight / whole * mantissa))
         exponent += carry
         leaf += CHUNK
     return mantissa, exponent
@@ -95,17 +104,17 @@ def real_leaves(net: Network, rows: Rows, slot: int, product: int) -> float:
 
 @inline
 def _refresh(net: Network, product: int) -> None:
-    partition, leaf = net.product_partition[product], net.product_leaf[product] * CHUNK
-    on_zeros = fill_chunk(np.float32(0.0))
-    for chunk in range(net.partition_chunk_start[partition], net.partition_chunk_start[partition + 1]):
+    first, leaf = net.product_chunk[product], net.product_leaf[product] * CHUNK
+    partition, on_zeros = net.product_partition[product], fill_chunk(np.float32(0.0))
+    for chunk in range(first, first + net.product_n_chunks[product]):
         (weight, whole), prior = _weights(net, leaf, chunk), load_chunk(net.chunk_prior, chunk * CHUNK)
         odds = log2(weight * (prior + swap_halves(prior)) / (whole * prior))
-        odds *= load_chunk(net.chunk_scored, chunk * CHUNK)
-        store(net.leaf_weight, leaf, select(first_half(), odds - swap_halves(odds), 0.0 - odds))
+        odds = select(load_chunk(net.chunk_scored, chunk * CHUNK) == 0, 0.0, odds)
+        store(net.leaf_weight, leaf, select(chunk_places() < HALF, odds - swap_halves(odds), 0.0 - odds))
         on_zeros += odds
         leaf += CHUNK
     count, is_shared = net.product_count[product], net.is_tree == 0
-    bias, totals = np.float64(total(select(first_half(), 0.0, on_zeros))), 1.0
+    bias, totals = np.float64(total(select(chunk_places() < HALF, 0.0, on_zeros))), 1.0
     for child in range(net.partition_child_start[partition], net.partition_child_start[partition + 1]):
         totals *= count + net.scope_alpha[net.partition_child[child]]
         if not (is_shared and 1e-12 < totals < 1e12):

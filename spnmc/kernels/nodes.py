@@ -122,7 +122,7 @@ def set_chunk_prior(net: Network, chunk: int) -> None:
         feature, yes = net.chunk_feature[chunk * HALF + lane], chunk * CHUNK + lane
         net.chunk_prior[yes] = net.feature_prior[2 * feature]
         net.chunk_prior[yes + HALF] = net.feature_prior[2 * feature + 1]
-        net.chunk_scored[yes], net.chunk_scored[yes + HALF] = 1.0, feature < net.n_binary
+        net.chunk_scored[yes], net.chunk_scored[yes + HALF] = -1, -1 if feature < net.n_binary else 0
 
 
 @routine
@@ -198,10 +198,14 @@ def add_product(net: Network, partition: int) -> int:
     net.n_products += 1
     net.product_partition[product], net.product_urn[product] = partition, net.n_urns
     net.product_leaf[product], net.product_moment[product] = net.n_leaves, net.n_moments
-    net.n_leaves += net.partition_chunk_start[partition + 1] - net.partition_chunk_start[partition]
+    first_chunk, first_child = net.partition_chunk_start[partition], net.partition_child_start[partition]
+    net.product_chunk[product] = first_chunk
+    net.product_n_chunks[product] = net.partition_chunk_start[partition + 1] - first_chunk
+    net.product_n_urns[product] = net.partition_child_start[partition + 1] - first_child
+    net.n_leaves += net.product_n_chunks[product]
     net.n_moments += net.partition_column_start[partition + 1] - net.partition_real_start[partition]
-    for child in range(net.partition_child_start[partition], net.partition_child_start[partition + 1]):
-        add_urn(net, net.partition_child[child])
+    for child in range(first_child, net.partition_child_start[partition + 1]):
+        net.urn_owner[add_urn(net, net.partition_child[child])] = product
     add_edge(net, net.scope_urn[net.partition_scope[partition]], product, 0)
     mark_stale(net, product)
     return product

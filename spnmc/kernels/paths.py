@@ -1,8 +1,8 @@
 """Paths: stored for every row, and laid out step by step for the rows of a batch."""
 
 from spnmc.kernels.jit import inline, routine
-from spnmc.kernels.layout import NONE, ROOT, Network, Paths, Walk
-from spnmc.kernels.simd import prefetch
+from spnmc.kernels.layout import CHUNK, NONE, ROOT, Network, Paths, Walk
+from spnmc.kernels.simd import chunk_places, prefetch, store
 
 
 @inline
@@ -28,9 +28,15 @@ def prefetch_path(paths: Paths, row: int) -> None:
 
 
 @inline
+def first_step(net: Network, path: int) -> int:
+    """Where a path starts in a walk's `step_` arrays. Urns are queued a chunk at a time, so one is spare."""
+    return path * (net.max_steps + CHUNK)
+
+
+@inline
 def begin_path(net: Network, walk: Walk, path: int) -> int:
     """Queue the root, and return where the path's steps start."""
-    first = path * net.max_steps
+    first = first_step(net, path)
     walk.step_urn[first], walk.step_is_blind[first], walk.path_length[path] = ROOT, walk.is_blind, 1
     return first
 
@@ -49,16 +55,18 @@ def take_step(net: Network, walk: Walk, path: int, step: int, product: int) -> N
     """Put the product at this step, and queue its urns."""
     walk.step_product[step] = product
     if product != NONE:
-        first = path * net.max_steps
+        first = first_step(net, path)
         walk.path_length[path] = _queue_urns(net, walk, step, product, first + walk.path_length[path]) - first
 
 
 @inline
 def _queue_urns(net: Network, walk: Walk, step: int, product: int, end: int) -> int:
-    partition, urn = net.product_partition[product], net.product_urn[product]
-    n_children = net.partition_child_start[partition + 1] - net.partition_child_start[partition]
-    for child in range(n_children):
-        walk.step_urn[end + child] = urn + child
+    urn, n_children = net.product_urn[product], net.product_n_urns[product]
+    store(walk.step_urn, end, chunk_places() + urn)
+    child = CHUNK
+    while child < n_children:
+        store(walk.step_urn, end + child, chunk_places() + (urn + child))
+        child += CHUNK
     if net.is_open | walk.is_blind:  # otherwise no step is ever blind
         for child in range(n_children):
             walk.step_is_blind[end + child] = leads_blind(net, walk, step)
@@ -80,5 +88,5 @@ def read_path(net: Network, paths: Paths, row: int, walk: Walk, path: int) -> No
 @routine
 def write_path(net: Network, paths: Paths, row: int, walk: Walk, path: int) -> None:
     for step in range(paths.width):
-        product = walk.step_product[path * net.max_steps + step] if step < walk.path_length[path] else NONE
+        product = walk.step_product[first_step(net, path) + step] if step < walk.path_length[path] else NONE
         store_product(paths, row * paths.width + step, product)

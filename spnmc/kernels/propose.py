@@ -1,15 +1,17 @@
 """Propose the paths of a block of rows from the frozen network, and find q(old) / q(new)."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from spnmc.kernels.downward import draw_product
+from spnmc.kernels.downward import draw_product, edge_threshold, scan_quad
 from spnmc.kernels.jit import inline, kernel, routine
 from spnmc.kernels.layout import LANES, NONE, Network, Rows, Values, Walk
 from spnmc.kernels.maths import NEGLIGIBLE
-from spnmc.kernels.paths import begin_path, take_step
-from spnmc.kernels.rng import scramble
+from spnmc.kernels.paths import begin_path, first_step, take_step
+from spnmc.kernels.rng import fill_uniform, scramble
+from spnmc.kernels.rows import blocks_in_use
 from spnmc.kernels.simd import shifted
 from spnmc.kernels.upward import upward
 from spnmc.kernels.urns import count_at
@@ -19,38 +21,40 @@ SMALLEST_VALUE = 1e-37  # for a value that underflowed, or its row could never l
 
 
 @inline
-def changed_steps(net: Network, walk: Walk, slot: int, path: int) -> tuple[int, int]:
-    """How many of the path's steps are in the slot's lists of new edges and new products."""
-    if walk.is_blind or walk.n_new_edges[slot] == ALL:
-        return walk.path_length[path], walk.path_length[path]  # the lists are 0, 1, 2, ...
-    return walk.n_new_edges[slot], walk.n_new_products[slot]
+def changed_steps(net: Network, walk: Walk, slot: int, path: int) -> tuple[Any, int]:
+    """The slot's list of changed steps, and how many of them this path has."""
+    steps = shifted(walk.changed_step, slot * net.max_steps)
+    if walk.is_blind or walk.n_changes[slot] == ALL:
+        return steps, walk.path_length[path]  # the list is 0, 1, 2, ...
+    return steps, walk.n_changes[slot]
 
 
 @inline
-def fold(factor: float, logarithm: float) -> tuple[float, float]:
-    """Move a running product into its log2 before it can overflow."""
-    if 1e-100 < factor < 1e100:
-        return factor, logarithm
-    return 1.0, logarithm + math.log2(factor)
+def fold(chance: float, logarithm: float) -> tuple[float, float]:
+    """Move a running product of probabilities into its log2 before it can underflow."""
+    if chance > 1e-100:
+        return chance, logarithm
+    return 1.0, logarithm + math.log2(chance)
 
 
 @routine
 def _list_changes(net: Network, walk: Walk, slot: int) -> None:
     """A step that both paths share cancels from every ratio, and its counts need not move."""
-    old, new, lists = 2 * slot * net.max_steps, (2 * slot + 1) * net.max_steps, slot * net.max_steps
-    length, n_edges, n_products = walk.path_length[2 * slot], 0, 0
+    old, new = first_step(net, 2 * slot), first_step(net, 2 * slot + 1)
+    steps, length, n_changes = shifted(walk.changed_step, slot * net.max_steps), walk.path_length[2 * slot], 0
     if length != walk.path_length[2 * slot + 1] or (net.is_open and walk.slot_has_unborn[slot]):
         for step in range(net.max_steps):  # the paths do not line up
-            walk.new_edge_step[lists + step] = walk.new_product_step[lists + step] = step
-        walk.n_new_edges[slot] = ALL
+            steps[step] = step
+        walk.n_changes[slot] = ALL
         return
     for step in range(length):
-        moved = walk.step_product[old + step] != walk.step_product[new + step]
-        moved |= walk.step_is_blind[old + step] != 0
-        walk.new_edge_step[lists + n_edges] = walk.new_product_step[lists + n_products] = step
-        n_edges += moved | (walk.step_urn[old + step] != walk.step_urn[new + step])
-        n_products += moved
-    walk.n_new_edges[slot], walk.n_new_products[slot] = n_edges, n_products
+        steps[n_changes] = step
+        n_changes += (
+            (walk.step_product[old + step] ^ walk.step_product[new + step])
+            | (walk.step_urn[old + step] ^ walk.step_urn[new + step])
+            | walk.step_is_blind[old + step]
+        ) != 0
+    walk.n_changes[slot] = n_changes
 
 
 @inline
@@ -74,14 +78,43 @@ def _step_probability(net: Network, values: Values, lane: int, urn: int, product
 def _log_proposal(net: Network, values: Values, walk: Walk, slot: int, path: int) -> float:
     """log2 q(path), without the steps that are blind or that both of the slot's paths share."""
     factor, logarithm = 1.0, 0.0
-    steps = shifted(walk.new_edge_step, slot * net.max_steps)
-    for entry in range(changed_steps(net, walk, slot, path)[0]):
-        step = path * net.max_steps + steps[entry]
+    steps, n_changes = changed_steps(net, walk, slot, path)
+    for entry in range(n_changes):
+        step = first_step(net, path) + steps[entry]
         if not walk.step_is_blind[step]:
             urn, product, place = walk.step_urn[step], walk.step_product[step], walk.step_edge[step]
             factor *= _step_probability(net, values, slot & (LANES - 1), urn, product, place)
             factor, logarithm = fold(factor, logarithm)
     return logarithm + math.log2(factor)
+
+
+@routine
+def _draw_steps(net: Network, values: Values, walk: Walk, first_slot: int, n_lanes: int, depth: int) -> None:
+    """Most draws end in an urn's first four edges. Trying those for every lane first takes no branch."""
+    fill_uniform(values, values.uniform)
+    n_pending = 0
+    for lane in range(n_lanes):
+        path = 2 * (first_slot + lane) + 1
+        if depth < walk.path_length[path]:
+            step = first_step(net, path) + depth
+            urn = walk.step_urn[step]
+            threshold = edge_threshold(net, values, lane, urn, values.uniform[lane])
+            start = net.urn_start[urn]
+            place, _ = scan_quad(net, values, lane, start, threshold)
+            walk.step_edge[step], walk.step_product[step] = place, net.edge_product[start + place]
+            values.pending[n_pending] = lane
+            n_pending += (threshold < 0) | (place >= min(net.urn_size[urn], 4))
+    for entry in range(n_pending):
+        lane = values.pending[entry]
+        step = first_step(net, 2 * (first_slot + lane) + 1) + depth
+        product, place = draw_product(net, values, lane, walk.step_urn[step], values.uniform[lane])
+        walk.step_edge[step], walk.step_product[step] = place, product
+        walk.slot_has_unborn[first_slot + lane] |= product == NONE or net.product_is_template[product] != 0
+    for lane in range(n_lanes):
+        path = 2 * (first_slot + lane) + 1
+        if depth < walk.path_length[path]:
+            step = first_step(net, path) + depth
+            take_step(net, walk, path, step, walk.step_product[step])
 
 
 @routine
@@ -97,15 +130,7 @@ def propose_block(net: Network, rows: Rows, values: Values, walk: Walk, block: i
         walk.slot_log_prob[slot] = values.log_prob[slot - first_slot]
     # Step by step across the lanes, which mostly visit the same scope and so the same memory.
     for depth in range(net.max_steps):
-        for slot in slots:
-            path = 2 * slot + 1
-            if depth < walk.path_length[path]:
-                step = path * net.max_steps + depth
-                product, walk.step_edge[step] = draw_product(
-                    net, values, slot - first_slot, walk.step_urn[step]
-                )
-                walk.slot_has_unborn[slot] |= product == NONE or net.product_is_template[product] != 0
-                take_step(net, walk, path, step, product)
+        _draw_steps(net, values, walk, first_slot, len(slots), depth)
     for slot in slots:
         _list_changes(net, walk, slot)
         old = _log_proposal(net, values, walk, slot, 2 * slot)
@@ -115,5 +140,5 @@ def propose_block(net: Network, rows: Rows, values: Values, walk: Walk, block: i
 @kernel
 def propose_blocks(net: Network, rows: Rows, values: Values, walk: Walk, first: int, stride: int) -> None:
     """One thread's share of the batch."""
-    for block in range(first, (rows.n_rows + LANES - 1) // LANES, stride):
+    for block in range(first, blocks_in_use(rows), stride):
         propose_block(net, rows, values, walk, block)

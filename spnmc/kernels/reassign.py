@@ -6,10 +6,10 @@ each row is then settled in turn. No proposal depends on its own row's path, so 
 
 import numpy as np
 
+from spnmc.kernels.batch import count_groups, group_steps, put_back, take_out
 from spnmc.kernels.jit import kernel, routine
 from spnmc.kernels.layout import (
     DONE,
-    LANES,
     NEEDS_PROPOSALS,
     NEEDS_ROOM,
     NONE,
@@ -20,12 +20,11 @@ from spnmc.kernels.layout import (
     Values,
     Walk,
 )
-from spnmc.kernels.leaves import count_row
-from spnmc.kernels.nodes import has_room, mark_vacant
-from spnmc.kernels.paths import prefetch_path, read_path
+from spnmc.kernels.nodes import has_room
+from spnmc.kernels.paths import first_step, prefetch_path, read_path
 from spnmc.kernels.propose import propose_block
 from spnmc.kernels.rng import random_bits
-from spnmc.kernels.rows import gather_all, gather_product, load_block
+from spnmc.kernels.rows import blocks_in_use, gather_all, gather_product, load_block
 from spnmc.kernels.settle import settle_row
 from spnmc.kernels.upward import freeze
 from spnmc.kernels.urns import count_edge, find_edge
@@ -40,38 +39,14 @@ def _load_batch(net: Network, table: Table, rows: Rows, paths: Paths, walk: Walk
     for slot in range(rows.n_rows):
         rows.row[slot] = walk.first + (walk.offset + (walk.cursor + slot) * walk.stride) % walk.span
         prefetch_path(paths, rows.row[slot])
-    for block in range((rows.n_rows + LANES - 1) // LANES):
+    for block in range(blocks_in_use(rows)):
         load_block(net, table, rows, block)
         if not one_path:
             gather_all(net, rows, block)
     for slot in range(rows.n_rows):
         read_path(net, paths, rows.row[slot], walk, 2 * slot)
         for step in range(walk.path_length[2 * slot] if one_path else 0):
-            gather_product(net, rows, slot, walk.step_product[2 * slot * net.max_steps + step])
-
-
-@routine
-def _take_out(net: Network, rows: Rows, walk: Walk) -> None:
-    for depth in range(net.max_steps):
-        for slot in range(rows.n_rows):
-            if depth < walk.path_length[2 * slot]:
-                step = 2 * slot * net.max_steps + depth
-                urn, product = walk.step_urn[step], walk.step_product[step]
-                walk.step_edge[step] = place = find_edge(net, urn, product)
-                net.edge_count[net.urn_start[urn] + place] -= 1
-                count_row(net, rows, slot, product, -1)
-                if net.product_count[product] == 0:
-                    mark_vacant(net, product)
-
-
-@routine
-def _put_back(net: Network, rows: Rows, walk: Walk) -> None:
-    for depth in range(net.max_steps):
-        for slot in range(rows.n_rows):
-            if depth < walk.path_length[2 * slot]:
-                step = 2 * slot * net.max_steps + depth
-                net.edge_count[net.urn_start[walk.step_urn[step]] + walk.step_edge[step]] += 1
-                count_row(net, rows, slot, walk.step_product[step], 1)
+            gather_product(net, rows, slot, walk.step_product[first_step(net, 2 * slot) + step])
 
 
 @routine
@@ -92,17 +67,17 @@ def reassign_rows(net: Network, table: Table, rows: Rows, values: Values, paths:
             _load_batch(net, table, rows, paths, walk)
             walk.n_settled, walk.phase = 0, SETTLING if walk.is_blind else HELD_OUT
             if not walk.is_blind:
-                _take_out(net, rows, walk)
+                take_out(net, rows, walk)
                 for slot in range(rows.n_rows if net.is_open else 0):
                     read_path(net, paths, rows.row[slot], walk, 2 * slot)  # now its blind steps are known
                 freeze(net)
                 walk.batch_seed = np.int64(random_bits(net))  # type: ignore[assignment]
                 if walk.is_threaded:
                     return NEEDS_PROPOSALS
-                for block in range((rows.n_rows + LANES - 1) // LANES):
+                for block in range(blocks_in_use(rows)):
                     propose_block(net, rows, values, walk, block)
         if walk.phase == HELD_OUT:
-            _put_back(net, rows, walk)
+            put_back(net, rows, walk)
             walk.phase = SETTLING
         while walk.n_settled < rows.n_rows:
             if not has_room(net):
@@ -121,16 +96,18 @@ def count_paths(net: Network, table: Table, rows: Rows, paths: Paths, walk: Walk
     """Add the stored paths of rows up to `walk.stop` to the products' counts, and to the urns' if asked."""
     while walk.cursor < walk.stop:
         _load_batch(net, table, rows, paths, walk)
-        for slot in range(rows.n_rows):
-            if with_edges and not has_room(net):
-                walk.cursor += slot
-                return NEEDS_ROOM
-            for step in range(
-                2 * slot * net.max_steps, 2 * slot * net.max_steps + walk.path_length[2 * slot]
-            ):
+        n_loaded = rows.n_rows
+        for slot in range(n_loaded if with_edges else 0):
+            if not has_room(net):
+                rows.n_rows = slot
+                break
+            first = first_step(net, 2 * slot)
+            for step in range(first, first + walk.path_length[2 * slot]):
                 urn, product = walk.step_urn[step], walk.step_product[step]
-                count_row(net, rows, slot, product, 1)
-                if with_edges:
-                    count_edge(net, urn, product, find_edge(net, urn, product))
+                count_edge(net, urn, product, find_edge(net, urn, product))
+        group_steps(net, rows, walk)
+        count_groups(net, rows, walk, 1)
         walk.cursor += rows.n_rows
+        if rows.n_rows < n_loaded:
+            return NEEDS_ROOM
     return DONE

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from spnmc.kernels.jit import inline, routine
+from spnmc.kernels.layout import LANES
 
 Stream = Any  # a struct with a `random_state`
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # unsigned, since LLVM assumes that signed numbers never wrap
 
 
 @inline
@@ -20,14 +22,28 @@ def scramble(word: Any) -> Any:
 
 @inline
 def random_bits(stream: Stream) -> Any:
-    stream.random_state -= 0x61C8864680B583EB  # adds the golden ratio, modulo 2**64
+    stream.random_state = np.int64(np.uint64(stream.random_state) + GOLDEN)
     return scramble(stream.random_state)
+
+
+@inline
+def _fraction(bits: Any) -> float:
+    return (np.int64(np.uint64(bits) >> np.uint64(12)) + 0.5) * 2.0**-52  # type: ignore[return-value]
 
 
 @inline
 def uniform(stream: Stream) -> float:
     """Strictly between 0 and 1."""
-    return (np.int64(random_bits(stream) >> np.uint64(12)) + 0.5) * 2.0**-52  # type: ignore[return-value]
+    return _fraction(random_bits(stream))
+
+
+@routine
+def fill_uniform(stream: Stream, array: Any) -> None:
+    """The next uniform for each lane. No turn waits for another, so LLVM makes vectors of this loop."""
+    state = np.uint64(stream.random_state)
+    for lane in range(LANES):
+        array[lane] = _fraction(scramble(state + np.uint64(lane + 1) * GOLDEN))
+    stream.random_state = np.int64(state + np.uint64(LANES) * GOLDEN)
 
 
 @routine

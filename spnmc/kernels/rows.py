@@ -19,6 +19,11 @@ from spnmc.kernels.simd import (
 from spnmc.kernels.student import student_lanes, student_of
 
 
+@inline
+def blocks_in_use(rows: Rows) -> int:
+    return (rows.n_rows + LANES - 1) >> LANE_BITS
+
+
 @routine
 def load_block(net: Network, table: Table, rows: Rows, block: int) -> None:
     """Load the rows named in `rows.row`. Lanes past the last row repeat it."""
@@ -92,12 +97,15 @@ def gather_product(net: Network, rows: Rows, slot: int, product: int) -> None:
 
 
 @inline
-def cell_flags(rows: Rows, slot: int, chunk: int) -> Vec:
-    """One row's "yes" and "no" flags for a chunk, as integers."""
-    return (
-        load_chunk(rows.chunk_mask, (chunk * rows.n_blocks + (slot >> LANE_BITS)) * CHUNK)
-        >> (slot & LANES - 1)
-    ) & 1
+def lanes_of(slot: int) -> tuple[int, int]:
+    """One row as its block, and a bit for its lane."""
+    return slot >> LANE_BITS, 1 << (slot & LANES - 1)
+
+
+@inline
+def cell_bits(rows: Rows, block: int, lanes: int, chunk: int) -> Vec:
+    """Which of these lanes have a "yes", and a "no", for each feature of a chunk."""
+    return load_chunk(rows.chunk_mask, (chunk * rows.n_blocks + block) * CHUNK) & lanes
 
 
 @inline

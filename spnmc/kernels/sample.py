@@ -82,6 +82,6 @@ def sample_rows(
                 if is_shared:
                     product = _draw_from_table(net, values, samples, samples.queue[step])
                 else:
-                    product, _ = draw_product(net, values, lane, samples.queue[step])
+                    product, _ = draw_product(net, values, lane, samples.queue[step], uniform(values))
                 fill_cells(net, values, product, cells, False)
                 step, length = step + 1, push_urns(net, product, samples.queue, length)

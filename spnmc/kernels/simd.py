@@ -196,12 +196,10 @@ def lane_flags(typing: Any, bits: Any) -> Any:
 
 
 @intrinsic
-def first_half(typing: Any) -> Any:
-    """The flags of a chunk's first half."""
-    vector = Vector(types.boolean, CHUNK)
-    return vector(), lambda context, *_: context.get_value_type(vector)(
-        [int(lane < CHUNK // 2) for lane in range(CHUNK)]
-    )
+def chunk_places(typing: Any) -> Any:
+    """0, 1, 2, ... as a chunk of int32."""
+    vector = Vector(types.int32, CHUNK)
+    return vector(), lambda context, *_: context.get_value_type(vector)(list(range(CHUNK)))
 
 
 @intrinsic
@@ -238,7 +236,15 @@ def shifted(typing: Any, array: Any, start: Any) -> Any:
 
 @intrinsic
 def count_bits(typing: Any, bits: Any) -> Any:
-    return types.int64(types.int64), lambda context, builder, _, args: builder.ctpop(args[0])
+    """Of an int64, or of each int32 of a vector."""
+    if not isinstance(bits, Vector):
+        return types.int64(types.int64), lambda context, builder, _, args: builder.ctpop(args[0])
+
+    def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        kind, name = ir.FunctionType(args[0].type, [args[0].type]), f"llvm.ctpop.v{bits.width}i32"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+    return bits(bits), lower
 
 
 @intrinsic

@@ -42,7 +42,8 @@ from spnmc.kernels.student import student_lanes
 from spnmc.kernels.urns import urn_total
 
 ZERO, ONE = np.float32(0.0), np.float32(1.0)
-ONE_PASS_CELLS, ONE_PASS_CHILDREN = 12, 5
+ONE_PASS_CELLS, ONE_PASS_CHILDREN = 6, 5
+SUMMED = -1  # as a count of active cells: `member_exponent` already holds the leaves
 
 
 @routine
@@ -212,35 +213,43 @@ def _mix(net: Network, values: Values, scope: int, members: Any, n_members: int,
     store(values.scope_peak, scope * LANES, fill_lanes(ONE))
 
 
-@routine
+@inline
 def _evaluate_in_one_pass(
     net: Network, values: Values, scope: int, members: Any, n_members: int, n_active: int
 ) -> bool:
-    """Most small scopes need no scale of their own. False if some lane's values left the safe range.
+    """Most scopes can take their scale from their leaves alone, and small ones need none.
 
-    Each urn is divided by its scope's peak, so it is at most about 1, and what underflows stays negligible.
+    False if some lane's values left the safe range. Each urn is divided by its scope's peak, so it is at
+    most about 1, and what underflows stays negligible.
     """
     partition = net.product_partition[members[0]]
     children = shifted(net.partition_child, net.partition_child_start[partition])
     n_children = net.partition_child_start[partition + 1] - net.partition_child_start[partition]
     scale = mixture = peak = largest_leaves = fill_lanes(ZERO)
+    if n_active == SUMMED:
+        scale = load_lanes(values.member_exponent, 0)
+        for member in range(1, n_members):
+            scale = maximum(scale, load_lanes(values.member_exponent, member * LANES))
+    leaf_scale = scale
     for child in range(n_children):
         child_peak = load_lanes(values.scope_peak, children[child] * LANES)
         scale += load_lanes(values.scope_scale, children[child] * LANES) + log2(child_peak)
-        store(values.member_exponent, 2 * child * LANES, _shared_part(net, values, children[child]))
-        store(values.member_exponent, (2 * child + 1) * LANES, 1.0 / child_peak)
+        store(values.child_terms, 2 * child * LANES, _shared_part(net, values, children[child]))
+        store(values.child_terms, (2 * child + 1) * LANES, 1.0 / child_peak)
     for member in range(n_members):
         product = members[member]
         leaves, weights = fill_lanes(net.product_bias[product]), _weights(net, product)
+        if n_active == SUMMED:
+            leaves = load_lanes(values.member_exponent, member * LANES) - leaf_scale
         for active in range(n_active):
             leaves = fma(
                 load_lanes(values.active_cell, active * LANES), weights[values.active_weight[active]], leaves
             )
         value = fill_lanes(net.product_norm[product])
         for child in range(n_children):
-            shared = load_lanes(values.member_exponent, 2 * child * LANES)
+            shared = load_lanes(values.child_terms, 2 * child * LANES)
             urn = _add_edges(net, values, net.product_urn[product] + child, shared)
-            value *= urn * load_lanes(values.member_exponent, (2 * child + 1) * LANES)
+            value *= urn * load_lanes(values.child_terms, (2 * child + 1) * LANES)
         value *= exp2(leaves)
         store(values.product_value, product * LANES, value)
         mixture = fma(value, net.product_share[product], mixture)
@@ -264,9 +273,9 @@ def _evaluate_scope(net: Network, rows: Rows, block: int, values: Values, scope:
             last += 1
         n_active = _list_active_cells(net, rows, block, values, partition)
         n_children = net.partition_child_start[partition + 1] - net.partition_child_start[partition]
-        is_small = n_active <= ONE_PASS_CELLS and n_children <= ONE_PASS_CHILDREN
-        is_plain = net.is_fixed and not (net.is_tree or net.has_reals)
-        if is_small and is_plain and _evaluate_in_one_pass(net, values, scope, members, n_members, n_active):
+        is_plain = net.is_fixed and not net.is_tree and n_children <= ONE_PASS_CHILDREN
+        is_small = n_active <= ONE_PASS_CELLS and not net.has_reals
+        if is_plain and is_small and _evaluate_in_one_pass(net, values, scope, members, n_members, n_active):
             return
         _sum_discrete_leaves(net, values, members, first, last, n_active)
         for member in range(first, last if net.has_reals else first):
@@ -276,6 +285,8 @@ def _evaluate_scope(net: Network, rows: Rows, block: int, values: Values, scope:
                 member * LANES,
                 _add_real_leaves(net, rows, block, members[member], exponent),
             )
+        if is_plain and _evaluate_in_one_pass(net, values, scope, members, n_members, SUMMED):
+            return
         if net.is_tree:
             _add_tree_urns(net, values, members, first, last, partition)
         else:

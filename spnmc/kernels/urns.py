@@ -53,6 +53,12 @@ def find_edge(net: Network, urn: int, product: int) -> int:
 
 
 @inline
+def holds(net: Network, urn: int, place: int, product: int) -> bool:
+    """Whether the product is at this place, which may be out of date or NONE."""
+    return 0 <= place < net.urn_size[urn] and net.edge_product[net.urn_start[urn] + place] == product
+
+
+@inline
 def count_at(net: Network, urn: int, place: int) -> int:
     return net.edge_count[net.urn_start[urn] + max(place, 0)] * (place >= 0)
 

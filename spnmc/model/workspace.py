@@ -41,7 +41,8 @@ def fit_values(values: Values, net: Network) -> Values:
     values.allocate(
         keep=False,
         product_value=n_products * LANES,
-        member_exponent=(n_products + 2 * ONE_PASS_CHILDREN) * LANES,  # also that pass's scratch
+        member_exponent=(n_products + 3) * LANES,  # leaves are summed for four products at a time
+        child_terms=2 * ONE_PASS_CHILDREN * LANES,
         urn_value=len(net.urn_size) * LANES,
         urn_unborn=len(net.urn_size) * LANES * net.is_tree,
         scope_scale=n_scopes * LANES,
@@ -53,6 +54,8 @@ def fit_values(values: Values, net: Network) -> Values:
         active_weight=n_cells,
         log_prob=LANES,
         threshold=LANES,
+        uniform=LANES,
+        pending=LANES,
     )
     return values
 
@@ -60,14 +63,15 @@ def fit_values(values: Values, net: Network) -> Values:
 def fit_walk(walk: Walk, net: Network, rows: Rows) -> Walk:
     """Give `walk` fresh room for a batch of `rows`."""
     n_slots = rows.n_blocks * LANES
-    n_steps = (2 * n_slots + 1) * net.max_steps
+    n_steps = (2 * n_slots + 1) * (net.max_steps + CHUNK)
     walk.allocate(
         path_length=2 * n_slots + 1,
         **dict.fromkeys(("step_product", "step_urn", "step_edge"), n_steps),
-        **dict.fromkeys(("n_new_edges", "n_new_products"), n_slots),
+        n_changes=n_slots,
+        group_start=rows.n_blocks + 1,
+        **dict.fromkeys(("group_product", "group_lanes"), n_slots * net.max_steps + 1),
     )
-    walk.new_edge_step = np.tile(np.arange(net.max_steps, dtype=np.int32), n_slots)
-    walk.new_product_step = walk.new_edge_step.copy()
+    walk.changed_step = np.tile(np.arange(net.max_steps, dtype=np.int32), n_slots)
     walk.step_is_blind = np.zeros(n_steps, np.uint8)
     walk.slot_has_unborn = np.ones(n_slots, np.uint8)
     walk.slot_log_ratio, walk.slot_log_prob = np.zeros(n_slots), np.zeros(n_slots)

@@ -105,7 +105,7 @@ class Chain:
         if self.settings.partitions == "random" or n_rows < 1024:
             return int(np.clip(n_rows // 32, 1, LANES))
         # A larger batch shares more work, but its proposals are accepted less often.
-        return min(round(n_rows**0.5 / 40), 64) * LANES
+        return min(int(n_rows**0.5 / 22), 64) * LANES
 
     def _end_sweep(self, seating: Seating) -> None:
         settings, walk, sweep = self.settings, seating.walk, len(self.trace) + 1
