@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from spnmc.kernels.hyper import draw_tables
 from spnmc.kernels.jit import kernel
 from spnmc.kernels.layout import CHUNK, LANES
 from spnmc.kernels.maths import NEGLIGIBLE, exp2, log2, log_gamma, precise_log
@@ -44,6 +45,12 @@ def _fill(numbers, variate, shape, count):
 def _fill_by_lanes(numbers):
     for start in range(0, SIZE, LANES):
         fill_uniform(numbers, shifted(numbers.double, start))
+
+
+@kernel
+def _fill_tables(numbers, strength, n_rows):
+    for place in range(SIZE):
+        numbers.double[place] = draw_tables(numbers, strength, n_rows)
 
 
 def applied(function, x):
@@ -102,6 +109,24 @@ def test_a_vector_of_uniforms_continues_the_stream():
     numbers = Numbers(random_state=7, double=np.zeros(SIZE))
     _fill_by_lanes(numbers)
     assert np.array_equal(numbers.double, drawn(UNIFORM))
+
+
+@pytest.mark.parametrize(("strength", "n_rows"), [(0.5, 3), (0.5, 6), (0.01, 5000), (3, 40), (30, 3000)])
+def test_table_counts_are_those_of_seating_row_by_row(strength, n_rows):
+    exact = np.array([1.0])
+    for earlier in range(n_rows):
+        exact = np.convolve(exact, np.array([earlier, strength]) / (strength + earlier))
+    numbers = Numbers(random_state=7, double=np.zeros(SIZE))
+    _fill_tables(numbers, float(strength), n_rows)
+    tables = numbers.double.astype(int)
+    assert_uniform(np.cumsum(exact)[tables] - exact[tables] * np.random.default_rng(0).random(SIZE))
+
+
+@pytest.mark.parametrize("strength", [0.0, 1e-300])
+def test_a_product_with_no_weight_has_one_table(strength):
+    numbers = Numbers(random_state=7, double=np.zeros(SIZE))
+    _fill_tables(numbers, strength, 10**7)
+    assert (numbers.double == 1).all()
 
 
 def test_normals():

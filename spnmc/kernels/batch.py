@@ -11,14 +11,14 @@ from spnmc.kernels.layout import LANES, Network, Rows, Walk
 from spnmc.kernels.leaves import count_discrete, count_reals
 from spnmc.kernels.nodes import mark_vacant
 from spnmc.kernels.paths import first_step
-from spnmc.kernels.rows import blocks_in_use, lanes_of
+from spnmc.kernels.rows import blocks_of, lanes_of
 from spnmc.kernels.urns import find_edge
 
 
 @routine
 def group_steps(net: Network, rows: Rows, walk: Walk) -> None:
     n_groups = 0
-    for block in range(blocks_in_use(rows)):
+    for block in range(blocks_of(rows.n_rows)):
         for depth in range(net.max_steps):
             first_group = n_groups
             for slot in range(block * LANES, min(block * LANES + LANES, rows.n_rows)):
@@ -37,7 +37,7 @@ def group_steps(net: Network, rows: Rows, walk: Walk) -> None:
 @routine
 def count_groups(net: Network, rows: Rows, walk: Walk, sign: int) -> None:
     """Add the rows to their products (sign 1) or take them out (sign -1)."""
-    for block in range(blocks_in_use(rows)):
+    for block in range(blocks_of(rows.n_rows)):
         for group in range(walk.group_start[block], walk.group_start[block + 1]):
             product = walk.group_product[group]
             count_discrete(net, rows, block, walk.group_lanes[group], product, sign)

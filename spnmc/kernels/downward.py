@@ -24,7 +24,7 @@ def draw_template(net: Network, scope: int, threshold: float) -> int:
 
 @routine
 def _pick_from_mixture(net: Network, values: Values, scope: int) -> None:
-    """Draw for all lanes at once, which costs less than one lane's scan. A path meets a scope once."""
+    """Draw for all lanes at once, which costs less than one lane's scan."""
     fill_uniform(values, values.threshold)
     threshold = load_lanes(values.threshold, 0) * load_lanes(values.scope_mixture, scope * LANES)
     members = net.scope_urn[scope]
@@ -36,7 +36,7 @@ def _pick_from_mixture(net: Network, values: Values, scope: int) -> None:
     if net.is_open:
         pick = select(reached < threshold, NONE, pick)
     store(values.scope_pick, scope * LANES, pick)
-    values.scope_round[scope] = values.round
+    values.scope_unspent[scope] = -1
 
 
 @inline
@@ -75,7 +75,8 @@ def draw_product(net: Network, values: Values, lane: int, urn: int, share: float
         first += 4
     if net.is_tree:
         return draw_template(net, scope, uniform(values)), NONE
-    if values.scope_round[scope] != values.round:
+    if not values.scope_unspent[scope] >> lane & 1:
         _pick_from_mixture(net, values, scope)
+    values.scope_unspent[scope] ^= 1 << lane  # a twin in this lane needs a draw of its own
     product = values.scope_pick[scope * LANES + lane]
     return product, find_edge(net, urn, product)

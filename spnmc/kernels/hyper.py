@@ -2,23 +2,42 @@
 
 import math
 
+import numpy as np
+
 from spnmc.kernels.jit import kernel, routine
 from spnmc.kernels.layout import ROOT, Network, Tally
 from spnmc.kernels.nodes import mark_stale, nth_scope, order_scopes
-from spnmc.kernels.rng import gamma_variate, log_beta_variate, log_gamma_variate, uniform
+from spnmc.kernels.rng import Stream, gamma_variate, log_beta_variate, log_gamma_variate, uniform
 from spnmc.kernels.urns import sort_urn
+
+SHORTEST_SKIP = 4  # rows; a skip costs two logarithms
+
+
+@routine
+def draw_tables(stream: Stream, strength: float, n_rows: int) -> int:
+    """The row after i others opens a table with probability strength / (strength + i).
+
+    Once that is small, skip ahead as if it stayed as it is, and thin by how far it has fallen.
+    """
+    tables, earlier = 1, 1.0
+    while earlier < min(n_rows, SHORTEST_SKIP * (1.0 + strength)):
+        tables += uniform(stream) * (strength + earlier) < strength
+        earlier += 1.0
+    while earlier < n_rows:
+        reached = earlier + np.floor(-math.log(uniform(stream)) / math.log1p(strength / earlier))
+        tables += reached < n_rows and uniform(stream) * (strength + reached) < strength + earlier
+        earlier = reached + 1.0
+    return tables
 
 
 @routine
 def _tally_urn(net: Network, tally: Tally, urn: int, with_weight: bool) -> None:
-    """Row i of an edge opens a table with probability alpha * beta / (alpha * beta + i)."""
     sort_urn(net, urn)
     scope, rows = net.urn_scope[urn], 0
     for edge in range(net.urn_start[urn], net.urn_start[urn] + net.urn_size[urn]):
-        product, tables = net.edge_product[edge], 1
+        product = net.edge_product[edge]
         strength = net.scope_alpha[scope] * net.product_beta[product]
-        for earlier in range(1, 1 if net.is_tree else net.edge_count[edge]):
-            tables += uniform(net) * (strength + earlier) < strength
+        tables = 1 if net.is_tree else draw_tables(net, strength, net.edge_count[edge])
         tally.product_tables[product] += tables
         tally.scope_tables[scope] += tables
         rows += net.edge_count[edge]

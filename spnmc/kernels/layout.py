@@ -14,6 +14,7 @@ LANE_BITS = 5
 LANES = 2**LANE_BITS  # rows that one upward pass evaluates
 CHUNK = 16  # a number for "yes" and one for "no", for each of eight features: one cache line
 HALF = CHUNK // 2
+BUCKETS_PER_ROW = 8  # in the hash table of a batch's rows
 NONE = -1
 ROOT = 0  # the root's scope, and its sum node
 SMALLEST_SHARE = 1e-12  # a floor on beta in float32 passes, so that no sum node's value underflows
@@ -207,12 +208,11 @@ class Values(Struct):
     child_terms: Float32s  # [children of one partition, (shared part, 1 / peak), LANES]
     active_cell: Float32s  # [cells of one partition that are not 0 in every lane, LANES]
     active_weight: Int32s  # their places among a product's `leaf_weight`
-    round: int  # raising it forgets the picks
-    scope_round: Int64s
     scope_pick: Int32s  # [scopes, LANES] a draw from each lane's shared mixture
+    scope_unspent: Int32s  # one bit for each lane whose pick is drawn and not yet used
     threshold: Float32s  # [LANES]
-    uniform: Float32s  # [LANES] what decides each lane's current step
-    pending: Int32s  # [LANES] the lanes whose step is not among its urn's first four edges
+    uniform: Float32s  # [LANES] what decides the current step of each path being drawn
+    pending: Int32s  # [LANES] those of them whose step is not among its urn's first four edges
 
 
 class Paths(Struct):
@@ -245,6 +245,14 @@ class Walk(Struct):
     phase: int
     n_settled: int
     batch_seed: int
+
+    n_distinct: int  # the slots before this have lanes of their own, and those after it are their twins
+    twin_start: Int32s  # [blocks + 1] the slots of each block's twins
+    slot_lane: Bytes
+    slot_key: Int64s  # this and the next three are scratch for finding twins
+    bucket_slot: Int32s
+    twin_row: Int64s
+    twin_original: Int32s
 
     path_length: Int32s
     step_product: Int32s  # [paths, max_steps + CHUNK]

@@ -11,7 +11,7 @@ from spnmc.kernels.layout import LANES, NONE, Network, Rows, Values, Walk
 from spnmc.kernels.maths import NEGLIGIBLE
 from spnmc.kernels.paths import begin_path, first_step, take_step
 from spnmc.kernels.rng import fill_uniform, scramble
-from spnmc.kernels.rows import blocks_in_use
+from spnmc.kernels.rows import blocks_of
 from spnmc.kernels.simd import shifted
 from spnmc.kernels.upward import upward
 from spnmc.kernels.urns import count_at
@@ -74,71 +74,76 @@ def _step_probability(net: Network, values: Values, lane: int, urn: int, product
     return net.scope_alpha[scope] * net.scope_pool[scope] * prior * value / whole
 
 
-@routine
-def _log_proposal(net: Network, values: Values, walk: Walk, slot: int, path: int) -> float:
-    """log2 q(path), without the steps that are blind or that both of the slot's paths share."""
-    factor, logarithm = 1.0, 0.0
+@inline
+def _proposal_chance(net: Network, values: Values, walk: Walk, slot: int, path: int) -> tuple[float, float]:
+    """q(path) as `fold` holds it, without the steps that are blind or that both of the slot's paths share."""
+    chance, logarithm, lane = 1.0, 0.0, walk.slot_lane[slot]
     steps, n_changes = changed_steps(net, walk, slot, path)
     for entry in range(n_changes):
         step = first_step(net, path) + steps[entry]
         if not walk.step_is_blind[step]:
             urn, product, place = walk.step_urn[step], walk.step_product[step], walk.step_edge[step]
-            factor *= _step_probability(net, values, slot & (LANES - 1), urn, product, place)
-            factor, logarithm = fold(factor, logarithm)
-    return logarithm + math.log2(factor)
+            chance *= _step_probability(net, values, lane, urn, product, place)
+            chance, logarithm = fold(chance, logarithm)
+    return chance, logarithm
 
 
 @routine
-def _draw_steps(net: Network, values: Values, walk: Walk, first_slot: int, n_lanes: int, depth: int) -> None:
-    """Most draws end in an urn's first four edges. Trying those for every lane first takes no branch."""
+def _draw_steps(net: Network, values: Values, walk: Walk, first: int, last: int, depth: int) -> None:
+    """Most draws end in an urn's first four edges. Trying those for every slot first takes no branch."""
     fill_uniform(values, values.uniform)
-    n_pending = 0
-    for lane in range(n_lanes):
-        path = 2 * (first_slot + lane) + 1
-        if depth < walk.path_length[path]:
-            step = first_step(net, path) + depth
+    share, n_pending = shifted(values.uniform, -first), 0
+    for slot in range(first, last):
+        if depth < walk.path_length[2 * slot + 1]:
+            step, lane = first_step(net, 2 * slot + 1) + depth, walk.slot_lane[slot]
             urn = walk.step_urn[step]
-            threshold = edge_threshold(net, values, lane, urn, values.uniform[lane])
-            start = net.urn_start[urn]
+            start, threshold = net.urn_start[urn], edge_threshold(net, values, lane, urn, share[slot])
             place, _ = scan_quad(net, values, lane, start, threshold)
             walk.step_edge[step], walk.step_product[step] = place, net.edge_product[start + place]
-            values.pending[n_pending] = lane
+            values.pending[n_pending] = slot
             n_pending += (threshold < 0) | (place >= min(net.urn_size[urn], 4))
     for entry in range(n_pending):
-        lane = values.pending[entry]
-        step = first_step(net, 2 * (first_slot + lane) + 1) + depth
-        product, place = draw_product(net, values, lane, walk.step_urn[step], values.uniform[lane])
+        slot = values.pending[entry]
+        step = first_step(net, 2 * slot + 1) + depth
+        product, place = draw_product(net, values, walk.slot_lane[slot], walk.step_urn[step], share[slot])
         walk.step_edge[step], walk.step_product[step] = place, product
-        walk.slot_has_unborn[first_slot + lane] |= product == NONE or net.product_is_template[product] != 0
-    for lane in range(n_lanes):
-        path = 2 * (first_slot + lane) + 1
-        if depth < walk.path_length[path]:
-            step = first_step(net, path) + depth
-            take_step(net, walk, path, step, walk.step_product[step])
+        walk.slot_has_unborn[slot] |= product == NONE or net.product_is_template[product] != 0
+    for slot in range(first, last):
+        if depth < walk.path_length[2 * slot + 1]:
+            step = first_step(net, 2 * slot + 1) + depth
+            take_step(net, walk, 2 * slot + 1, step, walk.step_product[step])
+
+
+@routine
+def _propose_slots(net: Network, values: Values, walk: Walk, first: int, last: int) -> None:
+    """For up to LANES slots, whose rows are among the lanes of `values`."""
+    for slot in range(first, last):
+        begin_path(net, walk, 2 * slot + 1)
+        walk.slot_has_unborn[slot] = 0
+        walk.slot_log_prob[slot] = values.log_prob[walk.slot_lane[slot]]
+    # Step by step across the slots, which mostly visit the same scope and so the same memory.
+    for depth in range(net.max_steps):
+        _draw_steps(net, values, walk, first, last, depth)
+    for slot in range(first, last):
+        _list_changes(net, walk, slot)
+        old, log_old = _proposal_chance(net, values, walk, slot, 2 * slot)
+        new, log_new = _proposal_chance(net, values, walk, slot, 2 * slot + 1)
+        walk.slot_log_ratio[slot] = log_old - log_new + math.log2(old / new)
 
 
 @routine
 def propose_block(net: Network, rows: Rows, values: Values, walk: Walk, block: int) -> None:
+    """For a block of distinct rows, and their twins."""
     upward(net, rows, block, values)
     # A stream for each block, so that the result does not depend on which thread took it.
     values.random_state = np.int64(scramble(walk.batch_seed + block))  # type: ignore[assignment]
-    first_slot = block * LANES
-    slots = range(first_slot, min(first_slot + LANES, rows.n_rows))
-    for slot in slots:
-        begin_path(net, walk, 2 * slot + 1)
-        walk.slot_has_unborn[slot] = 0
-        walk.slot_log_prob[slot] = values.log_prob[slot - first_slot]
-    # Step by step across the lanes, which mostly visit the same scope and so the same memory.
-    for depth in range(net.max_steps):
-        _draw_steps(net, values, walk, first_slot, len(slots), depth)
-    for slot in slots:
-        _list_changes(net, walk, slot)
-        old = _log_proposal(net, values, walk, slot, 2 * slot)
-        walk.slot_log_ratio[slot] = old - _log_proposal(net, values, walk, slot, 2 * slot + 1)
+    _propose_slots(net, values, walk, block * LANES, min(block * LANES + LANES, walk.n_distinct))
+    for first in range(walk.twin_start[block], walk.twin_start[block + 1], LANES):
+        _propose_slots(net, values, walk, first, min(first + LANES, walk.twin_start[block + 1]))
 
 
 @kernel
 def propose_blocks(net: Network, rows: Rows, values: Values, walk: Walk, first: int, stride: int) -> None:
     """One thread's share of the batch."""
-    for block in range(first, blocks_in_use(rows), stride):
+    for block in range(first, blocks_of(walk.n_distinct), stride):
         propose_block(net, rows, values, walk, block)

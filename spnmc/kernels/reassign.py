@@ -24,8 +24,9 @@ from spnmc.kernels.nodes import has_room
 from spnmc.kernels.paths import first_step, prefetch_path, read_path
 from spnmc.kernels.propose import propose_block
 from spnmc.kernels.rng import random_bits
-from spnmc.kernels.rows import blocks_in_use, gather_all, gather_product, load_block
+from spnmc.kernels.rows import blocks_of, gather_all, gather_product, load_block
 from spnmc.kernels.settle import settle_row
+from spnmc.kernels.twins import order_twins
 from spnmc.kernels.upward import freeze
 from spnmc.kernels.urns import count_edge, find_edge
 
@@ -39,7 +40,9 @@ def _load_batch(net: Network, table: Table, rows: Rows, paths: Paths, walk: Walk
     for slot in range(rows.n_rows):
         rows.row[slot] = walk.first + (walk.offset + (walk.cursor + slot) * walk.stride) % walk.span
         prefetch_path(paths, rows.row[slot])
-    for block in range(blocks_in_use(rows)):
+    if not walk.is_blind:
+        order_twins(net, table, rows, walk)
+    for block in range(blocks_of(rows.n_rows)):
         load_block(net, table, rows, block)
         if not one_path:
             gather_all(net, rows, block)
@@ -74,7 +77,7 @@ def reassign_rows(net: Network, table: Table, rows: Rows, values: Values, paths:
                 walk.batch_seed = np.int64(random_bits(net))  # type: ignore[assignment]
                 if walk.is_threaded:
                     return NEEDS_PROPOSALS
-                for block in range(blocks_in_use(rows)):
+                for block in range(blocks_of(walk.n_distinct)):
                     propose_block(net, rows, values, walk, block)
         if walk.phase == HELD_OUT:
             put_back(net, rows, walk)

@@ -20,8 +20,8 @@ from spnmc.kernels.student import student_lanes, student_of
 
 
 @inline
-def blocks_in_use(rows: Rows) -> int:
-    return (rows.n_rows + LANES - 1) >> LANE_BITS
+def blocks_of(n_rows: int) -> int:
+    return (n_rows + LANES - 1) >> LANE_BITS
 
 
 @routine

@@ -8,7 +8,7 @@ from spnmc.kernels.births import break_stick, complete_path, scan_vacant
 from spnmc.kernels.jit import inline, routine
 from spnmc.kernels.layout import LANES, NONE, Network, Paths, Rows, Walk
 from spnmc.kernels.leaves import count_discrete, count_reals, count_row, real_leaves, times_live_leaves
-from spnmc.kernels.maths import log2
+from spnmc.kernels.maths import LOG2_E, log2
 from spnmc.kernels.nodes import release_product
 from spnmc.kernels.paths import first_step, write_path
 from spnmc.kernels.propose import changed_steps, fold
@@ -96,6 +96,12 @@ def _abandon(net: Network, walk: Walk, slot: int, path: int) -> None:
                 release_product(net, walk.step_product[step])
 
 
+@inline
+def _is_below(share: float, log_ratio: float) -> bool:
+    """share < 2**log_ratio. Since log(x) <= x - 1, most calls need no logarithm."""
+    return (share - 1.0) * LOG2_E < log_ratio or math.log2(share) < log_ratio
+
+
 @routine
 def settle_row(net: Network, rows: Rows, paths: Paths, walk: Walk, slot: int) -> None:
     """A row with no path yet takes the proposal."""
@@ -106,7 +112,7 @@ def settle_row(net: Network, rows: Rows, paths: Paths, walk: Walk, slot: int) ->
         complete_path(net, rows, walk, slot, new)
     log_new = _weigh(net, rows, walk, slot, new)
     log_ratio = log_new - log_old + walk.slot_log_ratio[slot]
-    accepted = walk.path_length[old] == 0 or math.log2(uniform(net)) < log_ratio
+    accepted = walk.path_length[old] == 0 or _is_below(uniform(net), log_ratio)
     _seat(net, rows, walk, slot, new if accepted else old)
     _abandon(net, walk, slot, old if accepted else new)
     if accepted:

@@ -300,6 +300,7 @@ def upward(net: Network, rows: Rows, block: int, values: Values) -> None:
     """Evaluate a frozen network on a loaded block, up to each row's `log_prob`."""
     for place in range(net.n_ordered):
         _evaluate_scope(net, rows, block, values, net.scope_order[place])
+        values.scope_unspent[net.scope_order[place]] = 0
     if net.is_tree:
         root = to_float64(_tree_urn(net, values, ROOT))
     else:
@@ -307,4 +308,3 @@ def upward(net: Network, rows: Rows, block: int, values: Values) -> None:
         root += to_float64(load_lanes(values.scope_scale, ROOT))
     base = load_lanes(rows.log_base, block * LANES) - math.log(urn_total(net, ROOT) + net.scope_alpha[ROOT])
     store(values.log_prob, 0, fma(root, math.log(2.0), base))
-    values.round += 1

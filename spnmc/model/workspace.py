@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from spnmc.cells import Cells
-from spnmc.kernels.layout import CHUNK, LANES, Network, Rows, Table, Values, Walk
+from spnmc.kernels.layout import BUCKETS_PER_ROW, CHUNK, LANES, Network, Rows, Table, Values, Walk
 from spnmc.kernels.upward import ONE_PASS_CHILDREN
 
 
@@ -49,7 +49,7 @@ def fit_values(values: Values, net: Network) -> Values:
         scope_peak=n_scopes * LANES,
         scope_mixture=n_scopes * LANES,
         scope_pick=n_scopes * LANES,
-        scope_round=n_scopes,
+        scope_unspent=n_scopes,
         active_cell=n_cells * LANES,
         active_weight=n_cells,
         log_prob=LANES,
@@ -67,8 +67,9 @@ def fit_walk(walk: Walk, net: Network, rows: Rows) -> Walk:
     walk.allocate(
         path_length=2 * n_slots + 1,
         **dict.fromkeys(("step_product", "step_urn", "step_edge"), n_steps),
-        n_changes=n_slots,
-        group_start=rows.n_blocks + 1,
+        **dict.fromkeys(("n_changes", "slot_lane", "slot_key", "twin_row", "twin_original"), n_slots),
+        **dict.fromkeys(("group_start", "twin_start"), rows.n_blocks + 1),
+        bucket_slot=BUCKETS_PER_ROW * n_slots,
         **dict.fromkeys(("group_product", "group_lanes"), n_slots * net.max_steps + 1),
     )
     walk.changed_step = np.tile(np.arange(net.max_steps, dtype=np.int32), n_slots)

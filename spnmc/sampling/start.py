@@ -24,6 +24,8 @@ MOST_ROWS, MOST_CELLS = 50_000, 30_000_000  # in the sample that the start looks
 MOST_CLUSTERS, MOST_PATTERNS = 250, 300
 FEWEST_ROWS_OF_A_PATTERN = 3
 MIXTURE_BINS = 16
+# Rounds of the leaf priors' random walk, which starts far from where it settles.
+ROUNDS_AFTER_EACH_PASS, ROUNDS_WHEN_SEATED, ROUNDS_BETWEEN_PAUSES = (20, 20, 0, 0), 50, 10
 
 
 def start(cells: Cells, settings: Settings, index: int) -> Generator[None, None, Seating]:
@@ -42,22 +44,28 @@ def start(cells: Cells, settings: Settings, index: int) -> Generator[None, None,
         return seating
 
     n_clusters = int(np.clip(style.clusters * cells.n_rows**0.5, 1, min(MOST_CLUSTERS, sample.n_rows)))
-    labels = (yield from cluster(sample, leaf_prior, n_clusters, rng))[:, None]
+    inferred = np.isnan(given_leaf_prior(Columns.of(cells), settings))
+    clusters, clusters_prior = yield from cluster(sample, leaf_prior, inferred, n_clusters, rng)
+    labels = clusters[:, None]
     graph = settings.regions or RegionGraph.factorized(n_columns)
     if settings.partitions == "learned":
         levels = coarse_levels(sample)
-        tree = yield from first_tree(sample, levels, labels[:, 0], style, rng)
+        tree = yield from first_tree(sample, levels, clusters, style, rng)
         graph = RegionGraph.from_tree(tree.parent, tree.home)
         if settings.model == "dag":  # in the tree model no product may have two parents
-            labels = yield from _region_labels(sample, levels, labels[:, 0], tree, bool(style.patterns), rng)
-    prior = prior_draw(graph, settings, n_columns, leaf_prior)
+            labels = yield from _region_labels(sample, levels, clusters, tree, bool(style.patterns), rng)
+    # Patterns make nearly certain leaves, whose priors lie the other way from those of clusters.
+    prior = prior_draw(graph, settings, n_columns, leaf_prior if style.patterns else clusters_prior)
     seating = Seating(cells, prior, None, _seed(rng))
     seat(seating, prior, chosen, labels)
-    inferred = np.isnan(given_leaf_prior(seating.columns, settings))
-    for _ in range(2 * inferred.any()):
-        yield
-        resample_leaf_priors(seating, inferred, rounds=5)
+    yield from _settle_leaf_priors(seating, inferred, ROUNDS_WHEN_SEATED)
     return seating
+
+
+def _settle_leaf_priors(seating: Seating, inferred: np.ndarray, rounds: int) -> Generator[None, None, None]:
+    for _ in range(0, rounds * inferred.any(), ROUNDS_BETWEEN_PAUSES):
+        yield
+        resample_leaf_priors(seating, inferred, ROUNDS_BETWEEN_PAUSES)
 
 
 def _seed(rng: np.random.Generator) -> int:
@@ -70,19 +78,20 @@ def _numbered(keys: np.ndarray) -> np.ndarray:
 
 
 def cluster(
-    sample: Cells, leaf_prior: np.ndarray, n_clusters: int, rng: np.random.Generator
-) -> Generator[None, None, np.ndarray]:
-    """Labels from two passes over a mixture of independent columns, seeded with one row each."""
+    sample: Cells, leaf_prior: np.ndarray, inferred: np.ndarray, n_clusters: int, rng: np.random.Generator
+) -> Generator[None, None, tuple[np.ndarray, np.ndarray]]:
+    """The labels and the leaf prior of a mixture of independent columns, seeded with one row each."""
     graph = RegionGraph.factorized(sample.n_columns)
     # A huge alpha weighs the clusters alike, and a tiny unused mass keeps their number.
     prior = empty_draw(graph, sample.n_columns, leaf_prior, np.array([1e6]), np.array([1.0]))
     seating = Seating(sample, prior, None, _seed(rng))
     seat(seating, prior, np.arange(n_clusters), np.arange(n_clusters)[:, None])
-    for _ in range(2):
+    for rounds in ROUNDS_AFTER_EACH_PASS:
         seating.begin_pass(min(LANES, sample.n_rows // 16 + 1))
         while not seating.advance(1 + 10**6 // sample.n_columns):
             yield
-    return _numbered(seating.paths[:, 0])
+        yield from _settle_leaf_priors(seating, inferred, rounds)
+    return _numbered(seating.paths[:, 0]), seating.net.leaf_prior
 
 
 def _region_labels(
