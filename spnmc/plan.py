@@ -26,19 +26,19 @@ class Effort(NamedTuple):
     draws: int  # the most
 
 
-SETTLING_SWEEPS = 16  # a shorter chain is still improving fast, so four chains get these first
+SETTLING_SWEEPS = 12  # a shorter chain is still improving fast, so four chains get these first
 
 EFFORT = {
     "low": Effort(2.5, 0.0, (6, 16), (2, 4), 12),
-    "medium": Effort(36.0, 5.0, (10, 32), (4, 16), 80),
-    "high": Effort(100.0, 10.0, (16, 60), (6, 80), 200),
+    "medium": Effort(36.0, 5.0, (10, 32), (4, 24), 80),
+    "high": Effort(130.0, 10.0, (16, 60), (6, 80), 200),
 }
 
 
 def row_work(cells: Cells) -> float:
     """Of one row's update. It is an estimate from the shape, since no result may depend on a clock."""
     width = cells.n_binary + cells.levels.sum() / 2 + 4 * len(cells.resolution)
-    return 0.25e-6 * max(width, 4) ** 0.7
+    return 0.23e-6 * max(width, 4) ** 0.7
 
 
 def default_schedule(cells: Cells, effort: str, model: str, partitions: str) -> Schedule:
@@ -52,10 +52,10 @@ def default_schedule(cells: Cells, effort: str, model: str, partitions: str) -> 
         )  # products grow with the rows
     affordable = plan.work / sweep_work
     settled = min(SETTLING_SWEEPS, affordable / 4)
-    sweeps = int(np.clip(max(1.2 * affordable**0.5, settled), *plan.sweeps))
+    sweeps = int(np.clip(max(affordable**0.5, settled), *plan.sweeps))
     chains = int(np.clip(round(affordable / sweeps), *plan.chains))
     draws = int(np.clip(plan.draws // (4 if unshared else 1) // chains, 1, sweeps // 3))
-    thin = max(1, sweeps // (2 * draws))
+    thin = max(1, 2 * sweeps // (3 * draws))  # early draws are worse, but less like the last ones
     return Schedule(chains, sweeps, sweeps - draws * thin, thin)
 
 
