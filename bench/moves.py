@@ -19,12 +19,12 @@ from bench.data import data_set, load_split
 from bench.fits import SEED, warm_up
 from bench.markdown import publish, table
 
-DATA_SETS = ("dna", "accidents", "pumsb_star", "plants", "ad")
+DATA_SETS = ("dna", "accidents", "pumsb_star", "plants", "ad", "cr52")
 CHAINS, SWEEPS, BURN_IN, THIN = 3, 12, 6, 3
 
 
 class Variant(NamedTuple):
-    constants: tuple[tuple[str, float], ...] = ()  # of modules in spnmc.sampling
+    constants: tuple[tuple[str, object], ...] = ()  # of modules in spnmc.sampling
     patterns: bool = True
     leaf_prior: float | None = None
     concentrations: tuple[float, float] | None = None
@@ -36,6 +36,9 @@ VARIANTS = {
     "no patterns in the start": Variant(patterns=False),
     "no tied columns": Variant((("ties.MOST_SEEDS", 0), ("ties.MOST_DOUBT", -1))),
     "no tree within clusters": Variant((("region_start.FEW_CLUSTERS", -1),)),
+    "leaf priors not settled in the start": Variant(
+        (("start.ROUNDS_AFTER_EACH_PASS", (0, 0, 0, 0)), ("start.ROUNDS_WHEN_SEATED", 0))
+    ),
     "no column moves": Variant((("chain.MOST_CELLS_MOVED", 0),)),
     "leaf priors fixed at Beta(1/2, 1/2)": Variant(leaf_prior=0.5),
     "alpha fixed at 5, gamma at 10": Variant(concentrations=(5.0, 10.0)),

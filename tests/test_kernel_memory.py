@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from spnmc.circuit.circuit import Circuit
-from spnmc.kernels.layout import LANES, Draw
+from spnmc.kernels.layout import CHUNK, LANES, Draw
 from spnmc.sampling.seating import NARROW_PRODUCTS, Seating
 from tests.exactness import moves
 from tests.exactness.cases import COINS, KINDS, REGION_TREE, WEIGHTED_GRAPH, mixed_leaves
@@ -93,3 +93,21 @@ def test_scopes_wider_than_one_word(kind, sampler):
     queries[:, [63, 130]] = binary_rows(2)
     log_prob = Circuit(seating.draw(), seating.columns).log_prob(cells_of(model.leaves, queries))
     assert np.exp(log_prob).sum() == pytest.approx(1, abs=1e-4)
+
+
+@pytest.mark.parametrize("sampler", ["gibbs-all", "mh"])
+@pytest.mark.parametrize("n_children", [CHUNK, CHUNK + 1, 2 * CHUNK + 3])
+def test_more_children_than_are_queued_at_once(n_children, sampler):
+    pairs = [{2 * child, 2 * child + 1} for child in range(n_children)]
+    star = {frozenset(range(2 * n_children)): [(pairs, 1)]}
+    star |= {frozenset(pair): [([{column} for column in pair], 1)] for pair in pairs}
+    model, rng = Model([Beta(5, 5)] * 2 * n_children, "dag", star, 2.0, 2.0), random.Random(0)
+    state = draw_state(model, 12, rng)
+    seating = seat(state, rng)
+    for _ in range(10):
+        moves.SAMPLERS[sampler](seating, model)
+    kept, after = seating.snapshot()[0], read(seating, state)
+    assert after.paths != state.paths
+    for path in after.paths:
+        assert [set(after.products[product][0]) for product in path[1:]] == pairs
+    np.testing.assert_array_equal(kept.leaf_count, network_of(after).leaf_count)
