@@ -20,7 +20,7 @@ from spnmc.sampling.start import start
 from spnmc.settings import Settings
 
 STEP_SECONDS = 0.1
-COLUMN_MOVES_EVERY, LEAF_PRIORS_EVERY = 8, 4  # sweeps
+COLUMN_MOVES_EVERY, LEAF_PRIORS_EVERY = 16, 4  # sweeps
 MOST_CELLS_MOVED = 2 * 10**8  # a column move cannot be interrupted, and beyond this would delay a stop
 
 
@@ -105,7 +105,8 @@ class Chain:
         if self.settings.partitions == "random" or n_rows < 1024:
             return int(np.clip(n_rows // 32, 1, LANES))
         # A larger batch shares more work, but its proposals are accepted less often.
-        return min(int(n_rows**0.5 / 22), 64) * LANES
+        # In a long table they are accepted anyway, and a large batch finds more copies of its rows.
+        return min(max(int(n_rows**0.5 / 22), n_rows // 2000), 64) * LANES
 
     def _end_sweep(self, seating: Seating) -> None:
         settings, walk, sweep = self.settings, seating.walk, len(self.trace) + 1
