@@ -30,7 +30,7 @@ SETTLING_SWEEPS = 12  # a shorter chain is still improving fast, so four chains 
 
 EFFORT = {
     "low": Effort(2.5, 0.0, (6, 16), (2, 4), 12),
-    "medium": Effort(36.0, 5.0, (10, 32), (4, 24), 80),
+    "medium": Effort(36.0, 5.0, (10, 20), (4, 24), 80),
     "high": Effort(130.0, 10.0, (16, 60), (6, 80), 200),
 }
 
