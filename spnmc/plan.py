@@ -27,10 +27,11 @@ class Effort(NamedTuple):
 
 
 SETTLING_SWEEPS = 12  # a shorter chain is still improving fast, so four chains get these first
+ROWS_TO_FILL_LANES = 1024  # a shorter table has smaller batches, and so about as many passes
 
 EFFORT = {
     "low": Effort(2.5, 0.0, (6, 16), (2, 4), 12),
-    "medium": Effort(36.0, 5.0, (10, 20), (4, 24), 80),
+    "medium": Effort(36.0, 5.0, (10, 28), (4, 20), 80),
     "high": Effort(130.0, 10.0, (16, 60), (6, 80), 200),
 }
 
@@ -38,13 +39,14 @@ EFFORT = {
 def row_work(cells: Cells) -> float:
     """Of one row's update. It is an estimate from the shape, since no result may depend on a clock."""
     width = cells.n_binary + cells.levels.sum() / 2 + 4 * len(cells.resolution)
-    return 0.23e-6 * max(width, 4) ** 0.7
+    # Past about 1,500 columns a network outgrows the processor's caches.
+    return max(0.23e-6 * max(width, 4) ** 0.7, 0.002e-6 * width**1.35)
 
 
 def default_schedule(cells: Cells, effort: str, model: str, partitions: str) -> Schedule:
     """Many short chains predict better than a few long ones, so chains and sweeps grow together."""
     plan = EFFORT[effort]
-    sweep_work = cells.n_rows * row_work(cells)
+    sweep_work = max(cells.n_rows, ROWS_TO_FILL_LANES) * row_work(cells)
     unshared = model == "tree" or partitions == "random"
     if unshared:
         sweep_work *= (

@@ -11,6 +11,8 @@ import pytest
 
 import spnmc
 from bench.kill import fingerprint
+from spnmc import plan
+from spnmc.cells import Cells
 from spnmc.options import model_settings, with_schedule
 from spnmc.plan import Schedule
 from spnmc.table import Schema, read_training
@@ -138,3 +140,15 @@ def test_5000_dense_columns_fit_and_score_finitely():
     table = np.random.default_rng(0).integers(2, size=(40, 5000))
     posterior = spnmc.fit(table[:30], **SMALL | {"chains": 1, "sweeps": 2, "burn_in": 1, "thin": 1})
     assert np.isfinite(posterior.log_prob(table)).all()
+
+
+@pytest.mark.parametrize("effort", plan.EFFORT)
+def test_a_short_table_is_not_planned_as_if_its_sweeps_were_free(effort):
+    """Its batches leave lanes empty, so a sweep makes as many passes as that of a thousand rows."""
+    short, longer = (
+        plan.default_schedule(
+            Cells.from_matrix(np.zeros((n_rows, 5000), np.float32)), effort, "dag", "learned"
+        )
+        for n_rows in (100, 1000)
+    )
+    assert short == longer and short.chains < plan.EFFORT[effort].chains[1]

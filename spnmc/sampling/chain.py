@@ -11,6 +11,7 @@ from spnmc.cells import Cells
 from spnmc.kernels.layout import LANES, ROOT, Draw
 from spnmc.model.columns import Columns
 from spnmc.model.priors import given_concentration, given_leaf_prior
+from spnmc.plan import ROWS_TO_FILL_LANES
 from spnmc.record import COUNTERS, TRACES, ChainRecord, ChainState
 from spnmc.sampling.moves.columns import move_columns
 from spnmc.sampling.moves.leaf_priors import resample_leaf_priors
@@ -102,8 +103,8 @@ class Chain:
             return self.settings.batch_size
         if self.settings.sampler == "mh":
             return LANES
-        if self.settings.partitions == "random" or n_rows < 1024:
-            return int(np.clip(n_rows // 32, 1, LANES))
+        if self.settings.partitions == "random" or n_rows < ROWS_TO_FILL_LANES:
+            return int(np.clip(n_rows * LANES // ROWS_TO_FILL_LANES, 1, LANES))
         # A larger batch shares more work, but its proposals are accepted less often.
         # In a long table they are accepted anyway, and a large batch finds more copies of its rows.
         return min(max(int(n_rows**0.5 / 22), n_rows // 2000), 64) * LANES

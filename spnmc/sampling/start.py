@@ -82,7 +82,7 @@ def cluster(
 ) -> Generator[None, None, tuple[np.ndarray, np.ndarray]]:
     """The labels and the leaf prior of a mixture of independent columns, seeded with one row each."""
     graph = RegionGraph.factorized(sample.n_columns)
-    # A huge alpha weighs the clusters alike, and a tiny unused mass keeps their number.
+    # A huge alpha weighs the clusters alike, and a new one like any other: rows that fit none open more.
     prior = empty_draw(graph, sample.n_columns, leaf_prior, np.array([1e6]), np.array([1.0]))
     seating = Seating(sample, prior, None, _seed(rng))
     seat(seating, prior, np.arange(n_clusters), np.arange(n_clusters)[:, None])
