@@ -1,7 +1,7 @@
 """Count the old paths of a whole batch into a network, or out of it.
 
-Rows of a block that share a product are counted together, as a *group*. Each loop does one thing and
-has no branch on the data, so that the processor can overlap its turns.
+Rows of a block that share a product are counted together, as a *group*. Each loop does one thing, with
+branches that are easy to predict, so that the processor can overlap its turns.
 """
 
 import numpy as np

@@ -145,7 +145,7 @@ class Network(Struct):
     n_urns: int
     max_urns: Constant
     urn_scope: Int32s
-    urn_owner: Int32s  # the product whose child it is
+    urn_owner: Int32s  # the product whose child it is; 0 if none
     urn_start: Int32s
     urn_size: Int32s
     urn_room: Int32s

@@ -6,7 +6,7 @@ import numpy as np
 
 from spnmc.kernels.births import break_stick, complete_path, scan_vacant
 from spnmc.kernels.jit import inline, routine
-from spnmc.kernels.layout import LANES, NONE, Network, Paths, Rows, Walk
+from spnmc.kernels.layout import LANES, NONE, ROOT, Network, Paths, Rows, Walk
 from spnmc.kernels.leaves import count_discrete, count_reals, count_row, real_leaves, times_live_leaves
 from spnmc.kernels.maths import LOG2_E, log2
 from spnmc.kernels.nodes import release_product
@@ -56,14 +56,14 @@ def _weigh_edges(net: Network, walk: Walk, slot: int, path: int, sign: int) -> f
             weight, _ = scan_vacant(net, urn, net.product_partition[product], math.inf)
         else:
             weight = count_at(net, urn, place) + alpha * net.product_beta[product]
-        others = net.product_count[net.urn_owner[urn]]  # wrong for the root, where it cancels
+        others = net.product_count[net.urn_owner[urn]] * (urn != ROOT)  # the root's total cancels
         chance, logarithm = fold(chance * (weight / (others + alpha)), logarithm)
     return logarithm + math.log2(chance)
 
 
 @routine
 def _leave(net: Network, rows: Rows, walk: Walk, slot: int, path: int) -> float:
-    """Take the row out of its path, and weigh that. No two steps share a scope, so their order is free."""
+    """Take the row out of its path, and weigh that. Leaves go first: the edges read the products' counts."""
     return _weigh_leaves(net, rows, walk, slot, path, -1) + _weigh_edges(net, walk, slot, path, -1)
 
 

@@ -63,7 +63,7 @@ def fit_values(values: Values, net: Network) -> Values:
 def fit_walk(walk: Walk, net: Network, rows: Rows) -> Walk:
     """Give `walk` fresh room for a batch of `rows`."""
     n_slots = rows.n_blocks * LANES
-    n_steps = (2 * n_slots + 1) * (net.max_steps + CHUNK)
+    n_steps = (2 * n_slots + 1) * (net.max_steps + CHUNK)  # as `first_step` lays them out
     walk.allocate(
         path_length=2 * n_slots + 1,
         **dict.fromkeys(("step_product", "step_urn", "step_edge"), n_steps),
