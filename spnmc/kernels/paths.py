@@ -62,8 +62,7 @@ def take_step(net: Network, walk: Walk, path: int, step: int, product: int) -> N
 @inline
 def _queue_urns(net: Network, walk: Walk, step: int, product: int, end: int) -> int:
     urn, n_children = net.product_urn[product], net.product_n_urns[product]
-    store(walk.step_urn, end, chunk_places() + urn)
-    child = CHUNK
+    child = 0
     while child < n_children:
         store(walk.step_urn, end + child, chunk_places() + (urn + child))
         child += CHUNK

@@ -108,6 +108,8 @@ def _draw_steps(net: Network, values: Values, walk: Walk, first: int, last: int,
         product, place = draw_product(net, values, walk.slot_lane[slot], walk.step_urn[step], share[slot])
         walk.step_edge[step], walk.step_product[step] = place, product
         walk.slot_has_unborn[slot] |= product == NONE or net.product_is_template[product] != 0
+    if net.is_fixed and not net.product_n_urns[walk.step_product[first_step(net, 2 * first + 1) + depth]]:
+        return  # no path has an urn to queue
     for slot in range(first, last):
         if depth < walk.path_length[2 * slot + 1]:
             step = first_step(net, 2 * slot + 1) + depth

@@ -106,18 +106,19 @@ def _is_below(share: float, log_ratio: float) -> bool:
 def settle_row(net: Network, rows: Rows, paths: Paths, walk: Walk, slot: int) -> None:
     """A row with no path yet takes the proposal."""
     old, new, first_newborn = 2 * slot, 2 * slot + 1, net.n_products
-    log_old = _leave(net, rows, walk, slot, old)
+    differs = walk.is_blind or walk.n_changes[slot] != 0
+    log_old = _leave(net, rows, walk, slot, old) if differs else 0.0
     if walk.slot_has_unborn[slot]:
         new = 2 * rows.n_blocks * LANES
         complete_path(net, rows, walk, slot, new)
-    log_new = _weigh(net, rows, walk, slot, new)
+    log_new = _weigh(net, rows, walk, slot, new) if differs else 0.0
     log_ratio = log_new - log_old + walk.slot_log_ratio[slot]
     accepted = walk.path_length[old] == 0 or _is_below(uniform(net), log_ratio)
     _seat(net, rows, walk, slot, new if accepted else old)
     _abandon(net, walk, slot, old if accepted else new)
-    if accepted:
+    walk.n_accepted += accepted
+    if accepted and differs:
         write_path(net, paths, rows.row[slot], walk, new)
-        walk.n_accepted += 1
         for product in range(first_newborn, first_newborn if net.is_tree else net.n_products):
             break_stick(net, product)
     if walk.is_blind:

@@ -253,7 +253,9 @@ def _evaluate_in_one_pass(
         value *= exp2(leaves)
         store(values.product_value, product * LANES, value)
         mixture = fma(value, net.product_share[product], mixture)
-        peak, largest_leaves = maximum(peak, value), maximum(largest_leaves, leaves)
+        peak = maximum(peak, value)
+        if n_active != SUMMED:  # summed leaves are at most 0
+            largest_leaves = maximum(largest_leaves, leaves)
     store(values.scope_mixture, scope * LANES, mixture)
     store(values.scope_scale, scope * LANES, scale)
     store(values.scope_peak, scope * LANES, peak)
