@@ -64,10 +64,7 @@ def count_tables(net: Network, tally: Tally, with_weights: bool) -> None:
             product = net.edge_product[member]
             if net.product_count[product]:
                 tally.scope_products[scope] += 1
-                partition = net.product_partition[product]
-                for child in range(
-                    net.partition_child_start[partition + 1] - net.partition_child_start[partition]
-                ):
+                for child in range(net.product_n_urns[product]):
                     _tally_urn(net, tally, net.product_urn[product] + child, with_weights)
 
 

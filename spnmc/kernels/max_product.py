@@ -74,7 +74,7 @@ def _best_of_column(net: Network, rows: Rows, logs: Any, column: int, first: int
 @routine
 def _best_of_product(net: Network, rows: Rows, found: Completions, product: int) -> Vec:
     partition, value, feature = net.product_partition[product], fill_lanes(np.float32(0.0)), 0
-    for chunk in range(net.partition_chunk_start[partition + 1] - net.partition_chunk_start[partition]):
+    for chunk in range(net.product_n_chunks[product]):
         store(found.leaf_log, chunk * CHUNK, log2(chunk_chances(net, product, chunk)))
     for entry in range(net.partition_column_start[partition], net.partition_real_start[partition]):
         column = net.partition_column[entry]
@@ -85,7 +85,7 @@ def _best_of_product(net: Network, rows: Rows, found: Completions, product: int)
         x = load_lanes(rows.real_value, (net.partition_column[entry] - net.n_discrete) * LANES)
         value += select(x == x, student_lanes(x, student[0], student[1], student[2], student[3]), student[3])
         student = shifted(student, 4)
-    for child in range(net.partition_child_start[partition + 1] - net.partition_child_start[partition]):
+    for child in range(net.product_n_urns[product]):
         value += _best_of_urn(net, found, net.product_urn[product] + child)
     return value
 

@@ -85,8 +85,7 @@ def fill_cells(net: Network, stream: Stream, product: int, cells: Any, at_mode: 
 @inline
 def push_urns(net: Network, product: int, stack: Any, height: int) -> int:
     """Put the product's urns after the first `height`, and return the new length."""
-    partition = net.product_partition[product]
-    n_children = net.partition_child_start[partition + 1] - net.partition_child_start[partition]
+    n_children = net.product_n_urns[product]
     for child in range(n_children):
         stack[height + child] = net.product_urn[product] + child
     return height + n_children

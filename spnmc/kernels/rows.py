@@ -91,9 +91,8 @@ def gather_all(net: Network, rows: Rows, block: int) -> None:
 
 @inline
 def gather_product(net: Network, rows: Rows, slot: int, product: int) -> None:
-    partition = net.product_partition[product]
-    first, last = net.partition_chunk_start[partition], net.partition_chunk_start[partition + 1]
-    gather_chunks(net, rows, slot >> LANE_BITS, first, last)
+    first = net.product_chunk[product]
+    gather_chunks(net, rows, slot >> LANE_BITS, first, first + net.product_n_chunks[product])
 
 
 @inline
