@@ -9,8 +9,8 @@ from spnmc.kernels.jit import kernel
 from spnmc.kernels.layout import CHUNK, LANES
 from spnmc.kernels.maths import NEGLIGIBLE, exp2, log2, log_gamma, precise_log
 from spnmc.kernels.rng import fill_uniform, log_beta_variate, log_gamma_variate, normal, uniform
-from spnmc.kernels.simd import load_chunk, shifted, store
-from spnmc.kernels.struct import Float32s, Float64s, Struct
+from spnmc.kernels.simd import load_chunk, load_lanes, permute, shifted, store
+from spnmc.kernels.struct import Float32s, Float64s, Int32s, Struct
 
 SIZE = 4096 * CHUNK
 LOG2, EXP2, PRECISE_LOG, LOG_GAMMA, UNIFORM, NORMAL, LOG_GAMMA_VARIATE, LOG_BETA_VARIATE = range(8)
@@ -20,6 +20,7 @@ class Numbers(Struct):
     random_state: int
     single: Float32s
     double: Float64s
+    places: Int32s
 
 
 @kernel
@@ -51,6 +52,16 @@ def _fill_by_lanes(numbers):
 def _fill_tables(numbers, strength, n_rows):
     for place in range(SIZE):
         numbers.double[place] = draw_tables(numbers, strength, n_rows)
+
+
+@kernel
+def _permute(numbers):
+    for start in range(0, SIZE, LANES):
+        store(
+            numbers.single,
+            start,
+            permute(load_lanes(numbers.single, start), load_lanes(numbers.places, start)),
+        )
 
 
 def applied(function, x):
@@ -95,6 +106,13 @@ def test_log_gamma_over_every_prior_and_count():
     x = np.geomspace(1e-12, 2.0**31, SIZE)
     shifted = applied(LOG_GAMMA, x) + np.log(2 * np.pi) / 2
     np.testing.assert_allclose(shifted, special.gammaln(x), rtol=1e-13, atol=1e-8)
+
+
+def test_any_lane_can_take_any_other():
+    places = np.random.default_rng(0).integers(LANES, size=SIZE)
+    numbers = Numbers(single=np.arange(SIZE), places=places)
+    _permute(numbers)
+    np.testing.assert_array_equal(numbers.single, np.arange(SIZE) // LANES * LANES + places)
 
 
 def test_uniforms_are_open_even_and_independent():

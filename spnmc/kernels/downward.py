@@ -4,8 +4,9 @@ import numpy as np
 
 from spnmc.kernels.jit import inline, routine
 from spnmc.kernels.layout import LANES, NONE, Network, Values
+from spnmc.kernels.patterns import by_row, lane_in
 from spnmc.kernels.rng import fill_uniform, uniform
-from spnmc.kernels.simd import fill_lanes, fma, load_lanes, lowest_bit, select, shifted, store
+from spnmc.kernels.simd import fill_lanes, fma, load_lanes, lowest_bit, select, shifted, store, to_bits
 from spnmc.kernels.urns import find_edge
 
 
@@ -26,13 +27,16 @@ def draw_template(net: Network, scope: int, threshold: float) -> int:
 def _pick_from_mixture(net: Network, values: Values, scope: int) -> None:
     """Draw for all lanes at once, which costs less than one lane's scan."""
     fill_uniform(values, values.threshold)
-    threshold = load_lanes(values.threshold, 0) * load_lanes(values.scope_mixture, scope * LANES)
+    is_shared = to_bits(load_lanes(values.lane_shift, scope * LANES) == 0) != 2**LANES - 1
+    threshold = by_row(values, scope, load_lanes(values.scope_mixture, scope * LANES), is_shared)
+    threshold *= load_lanes(values.threshold, 0)
     members = net.scope_urn[scope]
     reached, pick = fill_lanes(np.float32(0.0)), fill_lanes(np.int32(NONE))
     for member in range(net.urn_start[members], net.urn_start[members] + net.urn_size[members]):
         product = net.edge_product[member]
         pick = select(reached < threshold, product, pick)
-        reached = fma(load_lanes(values.product_value, product * LANES), net.product_share[product], reached)
+        value = by_row(values, scope, load_lanes(values.product_value, product * LANES), is_shared)
+        reached = fma(value, net.product_share[product], reached)
     if net.is_open:
         pick = select(reached < threshold, NONE, pick)
     store(values.scope_pick, scope * LANES, pick)
@@ -40,11 +44,13 @@ def _pick_from_mixture(net: Network, values: Values, scope: int) -> None:
 
 
 @inline
-def edge_threshold(net: Network, values: Values, lane: int, urn: int, share: float) -> float:
-    """That share of the urn's value, less what its scope's mixture gives it."""
-    scope = net.urn_scope[urn]
-    shared = np.float32(net.scope_alpha[scope]) * values.scope_mixture[scope * LANES + lane]
-    return np.float32(share) * values.urn_value[urn * LANES + lane] - shared
+def first_edge(net: Network, values: Values, lane: int, urn: int, share: float) -> tuple[int, bool]:
+    """The product of the urn's first edge, and whether `draw_product` would take it. It has no branch."""
+    pattern, start = lane_in(values, net.urn_scope[urn], lane), net.urn_start[urn]
+    product = net.edge_product[start]
+    weight = np.float32(net.edge_count[start]) * values.product_value[product * LANES + pattern]
+    threshold = np.float32(share) * values.urn_value[urn * LANES + pattern]
+    return product, (weight > threshold) & (net.urn_size[urn] > 0)
 
 
 @inline
@@ -66,10 +72,14 @@ def draw_product(net: Network, values: Values, lane: int, urn: int, share: float
 
     `share` is uniform. The product is a template, or NONE under random partitions, if it is not born yet.
     """
-    scope, threshold = net.urn_scope[urn], edge_threshold(net, values, lane, urn, share)
-    start, size, first = net.urn_start[urn], net.urn_size[urn], 0
-    while threshold >= 0 and first < size:
-        found, threshold = scan_quad(net, values, lane, start + first, threshold)
+    scope = net.urn_scope[urn]
+    pattern = lane_in(values, scope, lane)
+    whole, mixture = values.urn_value[urn * LANES + pattern], values.scope_mixture[scope * LANES + pattern]
+    start, size, first, threshold = net.urn_start[urn], net.urn_size[urn], 0, np.float32(share) * whole
+    if threshold > whole - np.float32(net.scope_alpha[scope]) * mixture:
+        size = 0  # past every edge
+    while first < size:
+        found, threshold = scan_quad(net, values, pattern, start + first, threshold)
         if found < min(size - first, 4):
             return net.edge_product[start + first + found], first + found
         first += 4

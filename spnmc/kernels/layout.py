@@ -186,11 +186,18 @@ class Rows(Struct):
     n_rows: int
     row: Int64s  # [blocks, LANES] their numbers in the table
     feature_mask: Int32s  # [blocks, features + 1, (yes, no)]
-    chunk_mask: Int32s  # [chunks, blocks, CHUNK] the same, in the order of a partition's leaves
+    chunk_mask: Int32s  # [chunks, blocks + 1, CHUNK] the same, in the order of a partition's leaves
     real_value: Float32s  # [blocks, real columns, LANES]
     real_base: Float32s  # [blocks, real columns, LANES] log2 of the prior predictive
     log_base: Float64s  # [blocks, LANES] the same, of whole rows
     scratch: Int32s  # [2, LANES]
+
+    # A shared scope (see `patterns`) has a pattern in each lane, and its cells in `chunk_mask`'s last block.
+    n_marked: int  # no scope from this one on is shared
+    scope_top: Int32s  # the largest shared scope around it, whose lanes it has; ROOT if it is not shared
+    n_patterns: Int32s  # [scopes] this and the next two are of top scopes
+    pattern_slot: Int32s  # [scopes, LANES] the first row of each pattern
+    pattern_lane: Int32s  # [scopes, blocks, LANES] each row's pattern
 
 
 class Values(Struct):
@@ -203,16 +210,17 @@ class Values(Struct):
     scope_scale: Float32s  # [scopes, LANES]
     scope_peak: Float32s  # [scopes, LANES] about its largest `product_value`
     scope_mixture: Float32s  # [scopes, LANES] the sum of beta * value
+    lane_shift: Int32s  # [scopes, LANES] from a row's lane to its pattern's; 0 if the scope is not shared
     log_prob: Float64s  # [LANES] in nats
     member_exponent: Float32s  # [products of one scope, LANES]
-    child_terms: Float32s  # [children of one partition, (shared part, 1 / peak), LANES]
+    child_terms: Float32s  # [children of one partition, (base, 1 / peak), LANES]
     active_cell: Float32s  # [cells of one partition that are not 0 in every lane, LANES]
     active_weight: Int32s  # their places among a product's `leaf_weight`
     scope_pick: Int32s  # [scopes, LANES] a draw from each lane's shared mixture
     scope_unspent: Int32s  # one bit for each lane whose pick is drawn and not yet used
     threshold: Float32s  # [LANES]
     uniform: Float32s  # [LANES] what decides the current step of each path being drawn
-    pending: Int32s  # [LANES] those of them whose step is not among its urn's first four edges
+    pending: Int32s  # [LANES] those of them whose step does not take its urn's first edge
 
 
 class Paths(Struct):
@@ -245,6 +253,7 @@ class Walk(Struct):
     phase: int
     n_settled: int
     batch_seed: int
+    left_empty: int  # whether the path that a row last left has an edge with no rows
 
     n_distinct: int  # the slots before this have lanes of their own, and those after it are their twins
     twin_start: Int32s  # [blocks + 1] the slots of each block's twins

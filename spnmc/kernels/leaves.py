@@ -30,17 +30,8 @@ from spnmc.kernels.student import cell_log_likelihood, student_of
 
 
 @inline
-def count_row(net: Network, rows: Rows, slot: int, product: int, sign: int) -> None:
-    """Add the row to a product (sign 1) or take it out (sign -1)."""
-    block, lane = lanes_of(slot)
-    count_discrete(net, rows, block, lane, product, sign)
-    if net.has_reals:
-        count_reals(net, rows, slot, product, np.float64(sign))
-
-
-@inline
 def count_discrete(net: Network, rows: Rows, block: int, lanes: int, product: int, sign: int) -> None:
-    """The same for the rows in several lanes, and without their real cells."""
+    """Add these lanes' rows to a product (sign 1) or take them out (sign -1), without their real cells."""
     first, counts = net.product_chunk[product], shifted(net.leaf_count, net.product_leaf[product] * CHUNK)
     for chunk in range(net.product_n_chunks[product]):
         added = count_bits(cell_bits(rows, block, lanes, first + chunk))
@@ -66,25 +57,30 @@ def count_reals(net: Network, rows: Rows, slot: int, product: int, sign: float) 
 
 
 @inline
-def _weights(net: Network, leaf: int, chunk: int) -> tuple[Vec, Vec]:
+def _weights(net: Network, counts: Vec, chunk: int) -> tuple[Vec, Vec]:
     """count + a, and rows + a + b"""
-    weight = to_float32(load_chunk(net.leaf_count, leaf)) + load_chunk(net.chunk_prior, chunk * CHUNK)
+    weight = to_float32(counts) + load_chunk(net.chunk_prior, chunk * CHUNK)
     return weight, weight + swap_halves(weight)
 
 
 @inline
-def times_live_leaves(
-    net: Network, rows: Rows, slot: int, product: int, mantissa: Vec, exponent: Vec
+def count_and_predict(
+    net: Network, rows: Rows, slot: int, product: int, sign: int, mantissa: Vec, exponent: Vec
 ) -> tuple[Vec, Vec]:
-    """Multiply running products, one for each lane, by the probabilities of the row's discrete cells."""
-    first, leaf = net.product_chunk[product], net.product_leaf[product] * CHUNK
+    """`count_discrete` for one row. Also multiply running products by what the other rows predict of it."""
+    first, leaves = net.product_chunk[product], shifted(net.leaf_count, net.product_leaf[product] * CHUNK)
     block, lane = lanes_of(slot)
     for chunk in range(first, first + net.product_n_chunks[product]):
-        weight, whole = _weights(net, leaf, chunk)
-        unscored = (cell_bits(rows, block, lane, chunk) & load_chunk(net.chunk_scored, chunk * CHUNK)) == 0
+        cells, before = cell_bits(rows, block, lane, chunk), load_chunk(leaves, 0)
+        after = select(cells == 0, before, before + sign)
+        store(leaves, 0, after)
+        weight, whole = _weights(net, after if sign < 0 else before, chunk)
+        unscored = (cells & load_chunk(net.chunk_scored, chunk * CHUNK)) == 0
         mantissa, carry = split(select(unscored, mantissa, weight / whole * mantissa))
         exponent += carry
-        leaf += CHUNK
+        leaves = shifted(leaves, CHUNK)
+    net.product_count[product] += sign
+    mark_stale(net, product)
     return mantissa, exponent
 
 
@@ -107,7 +103,8 @@ def _refresh(net: Network, product: int) -> None:
     first, leaf = net.product_chunk[product], net.product_leaf[product] * CHUNK
     partition, on_zeros = net.product_partition[product], fill_chunk(np.float32(0.0))
     for chunk in range(first, first + net.product_n_chunks[product]):
-        (weight, whole), prior = _weights(net, leaf, chunk), load_chunk(net.chunk_prior, chunk * CHUNK)
+        weight, whole = _weights(net, load_chunk(net.leaf_count, leaf), chunk)
+        prior = load_chunk(net.chunk_prior, chunk * CHUNK)
         odds = log2(weight * (prior + swap_halves(prior)) / (whole * prior))
         odds = select(load_chunk(net.chunk_scored, chunk * CHUNK) == 0, 0.0, odds)
         store(net.leaf_weight, leaf, select(chunk_places() < HALF, odds - swap_halves(odds), 0.0 - odds))

@@ -30,6 +30,20 @@ def has_room(net: Network) -> bool:
 
 
 @inline
+def members_of(net: Network, scope: int) -> tuple[Any, int]:
+    """Its products, and how many they are."""
+    members = net.scope_urn[scope]
+    return shifted(net.edge_product, net.urn_start[members]), net.urn_size[members]
+
+
+@inline
+def children_of(net: Network, partition: int) -> tuple[Any, int]:
+    """Its child scopes, and how many they are."""
+    first = net.partition_child_start[partition]
+    return shifted(net.partition_child, first), net.partition_child_start[partition + 1] - first
+
+
+@inline
 def mark_stale(net: Network, product: int) -> None:
     net.product_is_stale[product] = 1
 

@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from spnmc.kernels.downward import draw_product, edge_threshold, scan_quad
+from spnmc.kernels.downward import draw_product, first_edge
 from spnmc.kernels.jit import inline, kernel, routine
 from spnmc.kernels.layout import LANES, NONE, Network, Rows, Values, Walk
 from spnmc.kernels.maths import NEGLIGIBLE
 from spnmc.kernels.paths import begin_path, first_step, take_step
+from spnmc.kernels.patterns import lane_in
 from spnmc.kernels.rng import fill_uniform, scramble
 from spnmc.kernels.rows import blocks_of
-from spnmc.kernels.simd import shifted
-from spnmc.kernels.upward import upward
+from spnmc.kernels.simd import rarely, shifted
+from spnmc.kernels.upward import evaluate_shared, upward
 from spnmc.kernels.urns import count_at
 
 ALL = -1  # as a count of changed steps
@@ -32,9 +33,9 @@ def changed_steps(net: Network, walk: Walk, slot: int, path: int) -> tuple[Any, 
 @inline
 def fold(chance: float, logarithm: float) -> tuple[float, float]:
     """Move a running product of probabilities into its log2 before it can underflow."""
-    if chance > 1e-100:
-        return chance, logarithm
-    return 1.0, logarithm + math.log2(chance)
+    if rarely(chance < 2.0**-300):
+        return chance * 2.0**300, logarithm - 300.0
+    return chance, logarithm
 
 
 @routine
@@ -60,8 +61,10 @@ def _list_changes(net: Network, walk: Walk, slot: int) -> None:
 @inline
 def _step_probability(net: Network, values: Values, lane: int, urn: int, product: int, place: int) -> float:
     """That `draw_product` takes this product. A vacant one counts as its partition's template."""
-    scope, whole = net.urn_scope[urn], values.urn_value[urn * LANES + lane]
-    if product != NONE and not (net.product_is_vacant[product] | net.product_is_template[product]):
+    scope = net.urn_scope[urn]
+    lane = lane_in(values, scope, lane)
+    whole = values.urn_value[urn * LANES + lane]
+    if not rarely(product == NONE or net.product_count[product] == 0):
         weight = count_at(net, urn, place) + net.scope_alpha[scope] * net.product_share[product]
         return weight * max(values.product_value[product * LANES + lane], SMALLEST_VALUE) / whole
     prior = 1.0 if net.is_open else net.partition_weight[net.product_partition[product]]
@@ -90,18 +93,18 @@ def _proposal_chance(net: Network, values: Values, walk: Walk, slot: int, path: 
 
 @routine
 def _draw_steps(net: Network, values: Values, walk: Walk, first: int, last: int, depth: int) -> None:
-    """Most draws end in an urn's first four edges. Trying those for every slot first takes no branch."""
+    """Most draws end at an urn's first edge. Trying that for every slot first takes no branch."""
     fill_uniform(values, values.uniform)
     share, n_pending = shifted(values.uniform, -first), 0
     for slot in range(first, last):
         if depth < walk.path_length[2 * slot + 1]:
-            step, lane = first_step(net, 2 * slot + 1) + depth, walk.slot_lane[slot]
-            urn = walk.step_urn[step]
-            start, threshold = net.urn_start[urn], edge_threshold(net, values, lane, urn, share[slot])
-            place, _ = scan_quad(net, values, lane, start, threshold)
-            walk.step_edge[step], walk.step_product[step] = place, net.edge_product[start + place]
+            step = first_step(net, 2 * slot + 1) + depth
+            product, is_drawn = first_edge(
+                net, values, walk.slot_lane[slot], walk.step_urn[step], share[slot]
+            )
+            walk.step_edge[step], walk.step_product[step] = 0, product
             values.pending[n_pending] = slot
-            n_pending += (threshold < 0) | (place >= min(net.urn_size[urn], 4))
+            n_pending += not is_drawn
     for entry in range(n_pending):
         slot = values.pending[entry]
         step = first_step(net, 2 * slot + 1) + depth
@@ -134,7 +137,7 @@ def _propose_slots(net: Network, values: Values, walk: Walk, first: int, last: i
 
 
 @routine
-def propose_block(net: Network, rows: Rows, values: Values, walk: Walk, block: int) -> None:
+def _propose_block(net: Network, rows: Rows, values: Values, walk: Walk, block: int) -> None:
     """For a block of distinct rows, and their twins."""
     upward(net, rows, block, values)
     # A stream for each block, so that the result does not depend on which thread took it.
@@ -144,8 +147,15 @@ def propose_block(net: Network, rows: Rows, values: Values, walk: Walk, block: i
         _propose_slots(net, values, walk, first, min(first + LANES, walk.twin_start[block + 1]))
 
 
+@routine
+def propose_share(net: Network, rows: Rows, values: Values, walk: Walk, first: int, stride: int) -> None:
+    """One thread's share of the batch."""
+    if rows.n_marked:
+        evaluate_shared(net, rows, values)
+    for block in range(first, blocks_of(walk.n_distinct), stride):
+        _propose_block(net, rows, values, walk, block)
+
+
 @kernel
 def propose_blocks(net: Network, rows: Rows, values: Values, walk: Walk, first: int, stride: int) -> None:
-    """One thread's share of the batch."""
-    for block in range(first, blocks_of(walk.n_distinct), stride):
-        propose_block(net, rows, values, walk, block)
+    propose_share(net, rows, values, walk, first, stride)

@@ -22,7 +22,8 @@ from spnmc.kernels.layout import (
 )
 from spnmc.kernels.nodes import has_room
 from spnmc.kernels.paths import first_step, prefetch_path, read_path
-from spnmc.kernels.propose import propose_block
+from spnmc.kernels.patterns import find_patterns
+from spnmc.kernels.propose import propose_share
 from spnmc.kernels.rng import random_bits
 from spnmc.kernels.rows import blocks_of, gather_all, gather_product, load_block
 from spnmc.kernels.settle import settle_row
@@ -74,11 +75,11 @@ def reassign_rows(net: Network, table: Table, rows: Rows, values: Values, paths:
                 for slot in range(rows.n_rows if net.is_open else 0):
                     read_path(net, paths, rows.row[slot], walk, 2 * slot)  # now its blind steps are known
                 freeze(net)
+                find_patterns(net, rows, blocks_of(walk.n_distinct))
                 walk.batch_seed = np.int64(random_bits(net))  # type: ignore[assignment]
                 if walk.is_threaded:
                     return NEEDS_PROPOSALS
-                for block in range(blocks_of(walk.n_distinct)):
-                    propose_block(net, rows, values, walk, block)
+                propose_share(net, rows, values, walk, 0, 1)
         if walk.phase == HELD_OUT:
             put_back(net, rows, walk)
             walk.phase = SETTLING

@@ -1,6 +1,7 @@
 """Transpose a block of a table's rows into lanes."""
 
 import math
+from typing import Any
 
 from spnmc.kernels.jit import inline, routine
 from spnmc.kernels.layout import CHUNK, HALF, LANE_BITS, LANES, Network, Rows, Table
@@ -73,12 +74,17 @@ def load_block(net: Network, table: Table, rows: Rows, block: int) -> None:
     store(rows.log_base, block * LANES, base * math.log(2.0))
 
 
+@inline
+def chunk_masks(rows: Rows, block: int, chunk: int) -> Any:
+    return shifted(rows.chunk_mask, (chunk * (rows.n_blocks + 1) + block) * CHUNK)
+
+
 @routine
 def gather_chunks(net: Network, rows: Rows, block: int, first: int, last: int) -> None:
     """Copy the block's masks into the order of these chunks' leaves."""
     masks = shifted(rows.feature_mask, 2 * block * (net.n_features + 1))
     for chunk in range(first, last):
-        gathered = shifted(rows.chunk_mask, (chunk * rows.n_blocks + block) * CHUNK)
+        gathered = chunk_masks(rows, block, chunk)
         for lane in range(HALF):
             feature = net.chunk_feature[chunk * HALF + lane]
             gathered[lane], gathered[lane + HALF] = masks[2 * feature], masks[2 * feature + 1]
@@ -104,7 +110,7 @@ def lanes_of(slot: int) -> tuple[int, int]:
 @inline
 def cell_bits(rows: Rows, block: int, lanes: int, chunk: int) -> Vec:
     """Which of these lanes have a "yes", and a "no", for each feature of a chunk."""
-    return load_chunk(rows.chunk_mask, (chunk * rows.n_blocks + block) * CHUNK) & lanes
+    return load_chunk(chunk_masks(rows, block, chunk), 0) & lanes
 
 
 @inline

@@ -7,79 +7,84 @@ import numpy as np
 from spnmc.kernels.births import break_stick, complete_path, scan_vacant
 from spnmc.kernels.jit import inline, routine
 from spnmc.kernels.layout import LANES, NONE, ROOT, Network, Paths, Rows, Walk
-from spnmc.kernels.leaves import count_discrete, count_reals, count_row, real_leaves, times_live_leaves
+from spnmc.kernels.leaves import count_and_predict, count_reals, real_leaves
 from spnmc.kernels.maths import LOG2_E, log2
 from spnmc.kernels.nodes import release_product
 from spnmc.kernels.paths import first_step, write_path
 from spnmc.kernels.propose import changed_steps, fold
 from spnmc.kernels.rng import uniform
-from spnmc.kernels.rows import lanes_of
-from spnmc.kernels.simd import fill_chunk, shifted, total
-from spnmc.kernels.urns import count_at, count_edge, drop_edge, find_edge, holds
+from spnmc.kernels.simd import fill_chunk, rarely, total
+from spnmc.kernels.urns import add_edge, count_at, drop_edge, find_edge, holds
 
 
 @inline
-def _weigh_leaves(net: Network, rows: Rows, walk: Walk, slot: int, path: int, sign: int) -> float:
-    """log2 p(row | path) at the changed steps. With sign -1, the row is first taken out of them."""
-    products = shifted(walk.step_product, first_step(net, path))
+def _count_on_edge(net: Network, walk: Walk, step: int, sign: int) -> int:
+    """Count the row into the step's edge or out of it, and return how many other rows it has."""
+    urn, product, place = walk.step_urn[step], walk.step_product[step], walk.step_edge[step]
+    if rarely(not holds(net, urn, place, product)):
+        walk.step_edge[step] = place = find_edge(net, urn, product)
+        if place == NONE:
+            walk.step_edge[step] = place = net.urn_size[urn]
+            add_edge(net, urn, product, 0)
+    edge = net.urn_start[urn] + place
+    net.edge_count[edge] += sign
+    return net.edge_count[edge] - (sign > 0)
+
+
+@inline
+def _vacant_weight(net: Network, walk: Walk, step: int) -> float:
+    """What the step's urn gives to all the products that the proposal could not tell from this one."""
+    return scan_vacant(net, walk.step_urn[step], net.product_partition[walk.step_product[step]], math.inf)[0]
+
+
+@inline
+def _count_and_weigh(net: Network, rows: Rows, walk: Walk, slot: int, path: int, sign: int) -> float:
+    """Add the row to the path's changed steps (sign 1) or take it out of them (sign -1).
+
+    Returns log2 p(path, row) given all other rows, without the factors that the slot's two paths share, or
+    that a blind step has in q too. So whatever reads the counts runs before adding, and after taking out.
+    """
     steps, n_changes = changed_steps(net, walk, slot, path)
-    block, lane = lanes_of(slot)
     mantissa, exponent = fill_chunk(np.float32(1.0)), fill_chunk(np.float32(0.0))
+    chance, logarithm, is_sole = 1.0, 0.0, False
     for entry in range(n_changes):
-        if sign:
-            count_discrete(net, rows, block, lane, products[steps[entry]], sign)
-        mantissa, exponent = times_live_leaves(net, rows, slot, products[steps[entry]], mantissa, exponent)
-    logarithm = np.float64(total(exponent + log2(mantissa)))
-    for entry in range(n_changes if net.has_reals else 0):
-        if sign:
-            count_reals(net, rows, slot, products[steps[entry]], np.float64(sign))
-        logarithm += real_leaves(net, rows, slot, products[steps[entry]])
-    return logarithm
-
-
-@inline
-def _weigh_edges(net: Network, walk: Walk, slot: int, path: int, sign: int) -> float:
-    """The same for log2 p(path), without the factors of blind steps, which q has too."""
-    chance, logarithm = 1.0, 0.0
-    steps, n_changes = changed_steps(net, walk, slot, path)
-    for entry in range(n_changes):
-        step = first_step(net, path) + steps[entry]
-        urn, product, place = walk.step_urn[step], walk.step_product[step], walk.step_edge[step]
-        if not holds(net, urn, place, product):
-            walk.step_edge[step] = place = find_edge(net, urn, product)
-        if sign:
-            net.edge_count[net.urn_start[urn] + place] += sign
+        # An urn's total is its owner's count, so the owner is left before it, and joined after it.
+        step = first_step(net, path) + steps[entry if sign < 0 else n_changes - 1 - entry]
+        urn, product = walk.step_urn[step], walk.step_product[step]
+        is_vacant = rarely(net.product_is_vacant[product] != 0) and not walk.step_is_blind[step]
+        weight = _vacant_weight(net, walk, step) if is_vacant and sign > 0 else 0.0
+        mantissa, exponent = count_and_predict(net, rows, slot, product, sign, mantissa, exponent)
+        n_others = _count_on_edge(net, walk, step, sign)
+        is_sole |= n_others == 0
         if walk.step_is_blind[step]:
             continue
         alpha = net.scope_alpha[net.urn_scope[urn]]
-        if net.product_is_vacant[product]:
-            weight, _ = scan_vacant(net, urn, net.product_partition[product], math.inf)
-        else:
-            weight = count_at(net, urn, place) + alpha * net.product_beta[product]
+        if not is_vacant:
+            weight = n_others + alpha * net.product_beta[product]
+        elif sign < 0:
+            weight = _vacant_weight(net, walk, step)
         others = net.product_count[net.urn_owner[urn]] * (urn != ROOT)  # the root's total cancels
         chance, logarithm = fold(chance * (weight / (others + alpha)), logarithm)
-    return logarithm + math.log2(chance)
+    for entry in range(n_changes if net.has_reals else 0):
+        product = walk.step_product[first_step(net, path) + steps[entry]]
+        if sign < 0:
+            count_reals(net, rows, slot, product, -1.0)
+        logarithm += real_leaves(net, rows, slot, product)
+        if sign > 0:
+            count_reals(net, rows, slot, product, 1.0)
+    if sign < 0:
+        walk.left_empty = is_sole
+    return logarithm + math.log2(chance) + np.float64(total(exponent + log2(mantissa)))
 
 
 @routine
 def _leave(net: Network, rows: Rows, walk: Walk, slot: int, path: int) -> float:
-    """Take the row out of its path, and weigh that. Leaves go first: the edges read the products' counts."""
-    return _weigh_leaves(net, rows, walk, slot, path, -1) + _weigh_edges(net, walk, slot, path, -1)
+    return _count_and_weigh(net, rows, walk, slot, path, -1)
 
 
 @routine
-def _weigh(net: Network, rows: Rows, walk: Walk, slot: int, path: int) -> float:
-    """log2 p(path, row) given all other rows, up to factors that the slot's two paths share."""
-    return _weigh_leaves(net, rows, walk, slot, path, 0) + _weigh_edges(net, walk, slot, path, 0)
-
-
-@routine
-def _seat(net: Network, rows: Rows, walk: Walk, slot: int, path: int) -> None:
-    steps, n_changes = changed_steps(net, walk, slot, path)
-    for entry in range(n_changes):
-        step = first_step(net, path) + steps[entry]
-        count_row(net, rows, slot, walk.step_product[step], 1)
-        count_edge(net, walk.step_urn[step], walk.step_product[step], walk.step_edge[step])
+def _join(net: Network, rows: Rows, walk: Walk, slot: int, path: int) -> float:
+    return _count_and_weigh(net, rows, walk, slot, path, 1)
 
 
 @routine
@@ -90,8 +95,7 @@ def _abandon(net: Network, walk: Walk, slot: int, path: int) -> None:
         step = first_step(net, path) + steps[entry]
         urn, place = walk.step_urn[step], walk.step_edge[step]
         if count_at(net, urn, place) == 0:
-            if place != NONE:
-                drop_edge(net, urn, place)
+            drop_edge(net, urn, place)
             if net.product_count[walk.step_product[step]] == 0:
                 release_product(net, walk.step_product[step])
 
@@ -104,18 +108,21 @@ def _is_below(share: float, log_ratio: float) -> bool:
 
 @routine
 def settle_row(net: Network, rows: Rows, paths: Paths, walk: Walk, slot: int) -> None:
-    """A row with no path yet takes the proposal."""
+    """Nearly every proposal is accepted, so the row moves first. One with no path yet always stays."""
     old, new, first_newborn = 2 * slot, 2 * slot + 1, net.n_products
     differs = walk.is_blind or walk.n_changes[slot] != 0
     log_old = _leave(net, rows, walk, slot, old) if differs else 0.0
     if walk.slot_has_unborn[slot]:
         new = 2 * rows.n_blocks * LANES
         complete_path(net, rows, walk, slot, new)
-    log_new = _weigh(net, rows, walk, slot, new) if differs else 0.0
+    log_new = _join(net, rows, walk, slot, new) if differs else 0.0
     log_ratio = log_new - log_old + walk.slot_log_ratio[slot]
     accepted = walk.path_length[old] == 0 or _is_below(uniform(net), log_ratio)
-    _seat(net, rows, walk, slot, new if accepted else old)
-    _abandon(net, walk, slot, old if accepted else new)
+    if not accepted:
+        _leave(net, rows, walk, slot, new)
+        _join(net, rows, walk, slot, old)
+    if differs and walk.left_empty:
+        _abandon(net, walk, slot, old if accepted else new)
     walk.n_accepted += accepted
     if accepted and differs:
         write_path(net, paths, rows.row[slot], walk, new)

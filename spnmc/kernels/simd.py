@@ -195,11 +195,36 @@ def lane_flags(typing: Any, bits: Any) -> Any:
     )
 
 
+def _counter(width: int) -> Callable[..., Vec]:
+    def places(typing: Any) -> Any:
+        vector = Vector(types.int32, width)
+        return vector(), lambda context, *_: context.get_value_type(vector)(list(range(width)))
+
+    return intrinsic(places)
+
+
+lane_places, chunk_places = _counter(LANES), _counter(CHUNK)  # 0, 1, 2, ... as int32
+
+
 @intrinsic
-def chunk_places(typing: Any) -> Any:
-    """0, 1, 2, ... as a chunk of int32."""
-    vector = Vector(types.int32, CHUNK)
-    return vector(), lambda context, *_: context.get_value_type(vector)(list(range(CHUNK)))
+def permute(typing: Any, vector: Any, places: Any) -> Any:
+    """vector[places], for lanes. It is spelled chunk by chunk, which LLVM turns into whole shuffles."""
+
+    def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        halves, results = [list(range(CHUNK)), list(range(CHUNK, LANES))], []
+        low, high = (_shuffle(builder, args[0], half) for half in halves)
+        for half in halves:
+            wanted = _shuffle(builder, args[1], half)
+            last = wanted.type([CHUNK - 1] * CHUNK)
+            within, picked = builder.and_(wanted, last), [low, high]
+            for lane in map(_I32, range(CHUNK)):
+                place = builder.extract_element(within, lane)
+                elements = [builder.extract_element(source, place) for source in (low, high)]
+                picked = [builder.insert_element(*pair, lane) for pair in zip(picked, elements, strict=True)]
+            results.append(builder.select(builder.icmp_signed(">", wanted, last), picked[1], picked[0]))
+        return builder.shuffle_vector(*results, ir.VectorType(_I32, LANES)(list(range(LANES))))
+
+    return vector(vector, places), lower
 
 
 @intrinsic
@@ -245,6 +270,20 @@ def count_bits(typing: Any, bits: Any) -> Any:
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
 
     return bits(bits), lower
+
+
+@intrinsic
+def rarely(typing: Any, condition: Any) -> Any:
+    """The condition, with a hint that keeps its branch from taking registers from the usual one."""
+
+    def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        flag = ir.IntType(1)
+        function = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(flag, [flag] * 2), "llvm.expect.i1"
+        )
+        return builder.call(function, [args[0], flag(0)])
+
+    return types.boolean(types.boolean), lower
 
 
 @intrinsic

@@ -3,7 +3,7 @@
 from spnmc.kernels.births import break_stick, complete_path
 from spnmc.kernels.jit import kernel
 from spnmc.kernels.layout import DONE, NEEDS_ROOM, Network, Rows, Walk
-from spnmc.kernels.leaves import count_row
+from spnmc.kernels.leaves import count_discrete
 from spnmc.kernels.nodes import has_room
 from spnmc.kernels.predictive import fill_cells
 from spnmc.kernels.rows import gather_product
@@ -33,7 +33,7 @@ def simulate_rows(net: Network, rows: Rows, walk: Walk, simulated: Simulated) ->
         for step in range(walk.path_length[0]):
             urn, product = walk.step_urn[step], walk.step_product[step]
             gather_product(net, rows, 0, product)
-            count_row(net, rows, 0, product, 1)
+            count_discrete(net, rows, 0, 1, product, 1)
             count_edge(net, urn, product, find_edge(net, urn, product))
         for product in range(first_newborn, first_newborn if net.is_tree else net.n_products):
             break_stick(net, product)

@@ -23,8 +23,9 @@ from spnmc.kernels.layout import (
 )
 from spnmc.kernels.leaves import refresh_stale
 from spnmc.kernels.maths import exp2, log2, maximum, split
-from spnmc.kernels.nodes import order_scopes
-from spnmc.kernels.rows import real_place
+from spnmc.kernels.nodes import children_of, members_of, order_scopes
+from spnmc.kernels.patterns import by_row, is_top, only_partition, set_lanes
+from spnmc.kernels.rows import chunk_masks, real_place
 from spnmc.kernels.simd import (
     Vec,
     fill_lanes,
@@ -76,7 +77,7 @@ def _list_active_cells(net: Network, rows: Rows, block: int, values: Values, par
     """The partition's cells that are a "yes", or missing, in some lane. Zeros cost nothing."""
     first, n_active = net.partition_chunk_start[partition], 0
     for chunk in range(first, net.partition_chunk_start[partition + 1]):
-        masks = shifted(rows.chunk_mask, (chunk * rows.n_blocks + block) * CHUNK)
+        masks = chunk_masks(rows, block, chunk)
         for lane in range(HALF):
             feature = net.chunk_feature[chunk * HALF + lane]
             if feature == net.n_features:
@@ -115,8 +116,20 @@ def _add_edges(net: Network, values: Values, urn: int, value: Vec) -> Vec:
 
 
 @inline
-def _shared_part(net: Network, values: Values, scope: int) -> Vec:
+def _base(net: Network, values: Values, scope: int) -> Vec:
     return load_lanes(values.scope_mixture, scope * LANES) * net.scope_alpha[scope]
+
+
+@inline
+def _child_urn(net: Network, values: Values, scope: int, urn: int, base: Vec, is_shared: bool) -> Vec:
+    if is_shared:
+        return by_row(values, scope, load_lanes(values.urn_value, urn * LANES), True)
+    return _add_edges(net, values, urn, base)
+
+
+@inline
+def _of_child(rows: Rows, values: Values, of_scopes: Any, scope: int) -> Vec:
+    return by_row(values, scope, load_lanes(of_scopes, scope * LANES), is_top(rows, scope))
 
 
 @routine
@@ -163,22 +176,20 @@ def _weights(net: Network, product: int) -> Any:
 
 
 @routine
-def _multiply_urns(net: Network, values: Values, members: Any, first: int, last: int, partition: int) -> Vec:
+def _multiply_urns(net: Network, rows: Rows, values: Values, members: Any, first: int, last: int) -> Vec:
     """Leave each product as a mantissa and an exponent, and return the largest exponent."""
-    children = shifted(net.partition_child, net.partition_child_start[partition])
-    n_children = net.partition_child_start[partition + 1] - net.partition_child_start[partition]
+    children, n_children = children_of(net, net.product_partition[members[first]])
     largest, child_scale = fill_lanes(np.float32(-np.inf)), fill_lanes(ZERO)
     for child in range(n_children):
-        child_scale += load_lanes(values.scope_scale, children[child] * LANES)
+        child_scale += _of_child(rows, values, values.scope_scale, children[child])
     for member in range(first, last):
         product = members[member]
         exponent = load_lanes(values.member_exponent, member * LANES)
         mantissa = fill_lanes(net.product_norm[product])
         for child in range(n_children):
-            shared = _shared_part(net, values, children[child])
-            mantissa, carry = split(
-                mantissa * _add_edges(net, values, net.product_urn[product] + child, shared)
-            )
+            scope, urn = children[child], net.product_urn[product] + child
+            value = _child_urn(net, values, scope, urn, _base(net, values, scope), is_top(rows, scope))
+            mantissa, carry = split(mantissa * value)
             exponent += carry
         exponent += child_scale
         largest = maximum(largest, exponent)
@@ -213,29 +224,28 @@ def _mix(net: Network, values: Values, scope: int, members: Any, n_members: int,
     store(values.scope_peak, scope * LANES, fill_lanes(ONE))
 
 
-@inline
-def _evaluate_in_one_pass(
-    net: Network, values: Values, scope: int, members: Any, n_members: int, n_active: int
-) -> bool:
+@routine
+def _evaluate_in_one_pass(net: Network, rows: Rows, values: Values, scope: int, n_active: int) -> bool:
     """Most scopes can take their scale from their leaves alone, and small ones need none.
 
     False if some lane's values left the safe range. Each urn is divided by its scope's peak, so it is at
     most about 1, and what underflows stays negligible.
     """
-    partition = net.product_partition[members[0]]
-    children = shifted(net.partition_child, net.partition_child_start[partition])
-    n_children = net.partition_child_start[partition + 1] - net.partition_child_start[partition]
+    members, n_members = members_of(net, scope)
+    children, n_children = children_of(net, only_partition(net, scope))
     scale = mixture = peak = largest_leaves = fill_lanes(ZERO)
     if n_active == SUMMED:
         scale = load_lanes(values.member_exponent, 0)
         for member in range(1, n_members):
             scale = maximum(scale, load_lanes(values.member_exponent, member * LANES))
-    leaf_scale = scale
+    leaf_scale, tops = scale, 0
     for child in range(n_children):
-        child_peak = load_lanes(values.scope_peak, children[child] * LANES)
-        scale += load_lanes(values.scope_scale, children[child] * LANES) + log2(child_peak)
-        store(values.child_terms, 2 * child * LANES, _shared_part(net, values, children[child]))
+        child_peak = _of_child(rows, values, values.scope_peak, children[child])
+        scale += _of_child(rows, values, values.scope_scale, children[child]) + log2(child_peak)
+        store(values.child_terms, 2 * child * LANES, _base(net, values, children[child]))
         store(values.child_terms, (2 * child + 1) * LANES, 1.0 / child_peak)
+        tops |= is_top(rows, children[child]) << child
+    store(values.scope_scale, scope * LANES, scale)
     for member in range(n_members):
         product = members[member]
         leaves, weights = fill_lanes(net.product_bias[product]), _weights(net, product)
@@ -245,28 +255,25 @@ def _evaluate_in_one_pass(
             leaves = fma(
                 load_lanes(values.active_cell, active * LANES), weights[values.active_weight[active]], leaves
             )
-        value = fill_lanes(net.product_norm[product])
+        value = exp2(leaves) * net.product_norm[product]
+        largest_leaves = maximum(largest_leaves, leaves)
+        first_urn = net.product_urn[product]
         for child in range(n_children):
-            shared = load_lanes(values.child_terms, 2 * child * LANES)
-            urn = _add_edges(net, values, net.product_urn[product] + child, shared)
+            base = load_lanes(values.child_terms, 2 * child * LANES)
+            urn = _child_urn(net, values, children[child], first_urn + child, base, tops >> child & 1 != 0)
             value *= urn * load_lanes(values.child_terms, (2 * child + 1) * LANES)
-        value *= exp2(leaves)
         store(values.product_value, product * LANES, value)
         mixture = fma(value, net.product_share[product], mixture)
         peak = maximum(peak, value)
-        if n_active != SUMMED:  # summed leaves are at most 0
-            largest_leaves = maximum(largest_leaves, leaves)
     store(values.scope_mixture, scope * LANES, mixture)
-    store(values.scope_scale, scope * LANES, scale)
     store(values.scope_peak, scope * LANES, peak)
     return to_bits(peak > 2.0**-25) & to_bits(peak < 2.0**50) & to_bits(largest_leaves < 50.0) == 2**LANES - 1
 
 
-@inline
+@routine
 def _evaluate_scope(net: Network, rows: Rows, block: int, values: Values, scope: int) -> None:
     """Take its products in runs that share a partition."""
-    members = shifted(net.edge_product, net.urn_start[net.scope_urn[scope]])
-    n_members, last = net.urn_size[net.scope_urn[scope]], 0
+    (members, n_members), last = members_of(net, scope), 0
     scale = fill_lanes(ZERO if net.is_open else np.float32(-np.inf))
     while last < n_members:
         first, partition = last, net.product_partition[members[last]]
@@ -277,7 +284,7 @@ def _evaluate_scope(net: Network, rows: Rows, block: int, values: Values, scope:
         n_children = net.partition_child_start[partition + 1] - net.partition_child_start[partition]
         is_plain = net.is_fixed and not net.is_tree and n_children <= ONE_PASS_CHILDREN
         is_small = n_active <= ONE_PASS_CELLS and not net.has_reals
-        if is_plain and is_small and _evaluate_in_one_pass(net, values, scope, members, n_members, n_active):
+        if is_plain and is_small and _evaluate_in_one_pass(net, rows, values, scope, n_active):
             return
         _sum_discrete_leaves(net, values, members, first, last, n_active)
         for member in range(first, last if net.has_reals else first):
@@ -287,26 +294,45 @@ def _evaluate_scope(net: Network, rows: Rows, block: int, values: Values, scope:
                 member * LANES,
                 _add_real_leaves(net, rows, block, members[member], exponent),
             )
-        if is_plain and _evaluate_in_one_pass(net, values, scope, members, n_members, SUMMED):
+        if is_plain and _evaluate_in_one_pass(net, rows, values, scope, SUMMED):
             return
         if net.is_tree:
             _add_tree_urns(net, values, members, first, last, partition)
         else:
-            scale = maximum(scale, _multiply_urns(net, values, members, first, last, partition))
+            scale = maximum(scale, _multiply_urns(net, rows, values, members, first, last))
     if not net.is_tree:
         _mix(net, values, scope, members, n_members, scale)
+
+
+@routine
+def evaluate_shared(net: Network, rows: Rows, values: Values) -> None:
+    """The part of `upward` that serves all blocks: the shared scopes, and the urns that lead into them."""
+    for place in range(net.n_ordered):
+        scope = net.scope_order[place]
+        if rows.scope_top[scope] != ROOT:
+            _evaluate_scope(net, rows, rows.n_blocks, values, scope)
+            continue
+        members, n_members = members_of(net, scope)
+        children, n_children = children_of(net, only_partition(net, scope))
+        for child in range(n_children):
+            base = _base(net, values, children[child])
+            for member in range(n_members if is_top(rows, children[child]) else 0):
+                _add_edges(net, values, net.product_urn[members[member]] + child, base)
 
 
 @routine
 def upward(net: Network, rows: Rows, block: int, values: Values) -> None:
     """Evaluate a frozen network on a loaded block, up to each row's `log_prob`."""
     for place in range(net.n_ordered):
-        _evaluate_scope(net, rows, block, values, net.scope_order[place])
-        values.scope_unspent[net.scope_order[place]] = 0
+        scope = net.scope_order[place]
+        set_lanes(rows, block, values, scope)
+        if rows.scope_top[scope] == ROOT:
+            _evaluate_scope(net, rows, block, values, scope)
+        values.scope_unspent[scope] = 0
     if net.is_tree:
         root = to_float64(_tree_urn(net, values, ROOT))
     else:
-        root = to_float64(log2(_add_edges(net, values, ROOT, _shared_part(net, values, ROOT))))
+        root = to_float64(log2(_add_edges(net, values, ROOT, _base(net, values, ROOT))))
         root += to_float64(load_lanes(values.scope_scale, ROOT))
     base = load_lanes(rows.log_base, block * LANES) - math.log(urn_total(net, ROOT) + net.scope_alpha[ROOT])
     store(values.log_prob, 0, fma(root, math.log(2.0), base))

@@ -23,14 +23,20 @@ def table_of(cells: Cells) -> Table:
 def fit_rows(rows: Rows, net: Network) -> Rows:
     """Make `rows` large enough for its `n_blocks` in this network, keeping what it holds."""
     n_slots, n_reals = rows.n_blocks * LANES, net.n_columns - net.n_discrete
+    n_scopes = len(net.scope_size)
+    n_sharable = n_scopes * net.is_fixed * (rows.n_blocks > 1)
     rows.allocate(
         row=n_slots,
         feature_mask=2 * rows.n_blocks * (net.n_features + 1),
-        chunk_mask=rows.n_blocks * len(net.chunk_prior),
+        chunk_mask=(rows.n_blocks + 1) * len(net.chunk_prior),
         real_value=n_slots * n_reals,
         real_base=n_slots * n_reals,
         log_base=n_slots,
         scratch=2 * LANES,
+        scope_top=n_scopes,
+        n_patterns=n_sharable,
+        pattern_slot=n_sharable * LANES,
+        pattern_lane=n_sharable * n_slots,
     )
     return rows
 
@@ -48,6 +54,7 @@ def fit_values(values: Values, net: Network) -> Values:
         scope_scale=n_scopes * LANES,
         scope_peak=n_scopes * LANES,
         scope_mixture=n_scopes * LANES,
+        lane_shift=n_scopes * LANES,
         scope_pick=n_scopes * LANES,
         scope_unspent=n_scopes,
         active_cell=n_cells * LANES,

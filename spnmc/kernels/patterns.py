@@ -1,0 +1,150 @@
+"""Find the scopes on whose columns a whole batch has at most LANES patterns.
+
+Such a scope is *shared*: it is evaluated once, with a pattern in each lane, and serves all the batch's
+blocks. As with twins, a false match of hashes would only make a poor proposal, which MH corrects.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from spnmc.kernels.jit import inline, routine
+from spnmc.kernels.layout import HALF, LANES, NONE, ROOT, Network, Rows, Values
+from spnmc.kernels.nodes import children_of, members_of
+from spnmc.kernels.rng import scramble
+from spnmc.kernels.rows import cell_bits, chunk_masks, lanes_of
+from spnmc.kernels.simd import (
+    Vec,
+    fill_chunk,
+    fill_lanes,
+    lane_flags,
+    lane_places,
+    load_lanes,
+    lowest_bit,
+    permute,
+    select,
+    shifted,
+    store,
+    to_bits,
+)
+
+
+@inline
+def _pattern_lanes(rows: Rows, scope: int) -> Any:
+    return shifted(rows.pattern_lane, scope * rows.n_blocks * LANES)
+
+
+@inline
+def only_partition(net: Network, scope: int) -> int:
+    return net.product_partition[members_of(net, scope)[0][0]]
+
+
+@routine
+def _hash_rows(net: Network, rows: Rows, scope: int, n_blocks: int) -> None:
+    """Into the scope's `pattern_lane`: the sum of a random number for each of a row's cells.
+
+    Its `n_patterns` becomes NONE if it has real columns, which seldom repeat.
+    """
+    partition = only_partition(net, scope)
+    children, n_children = children_of(net, partition)
+    for block in range(n_blocks):
+        key = fill_lanes(np.int32(0))
+        for child in range(n_children):
+            key += load_lanes(_pattern_lanes(rows, children[child]), block * LANES)
+        for chunk in range(net.partition_chunk_start[partition], net.partition_chunk_start[partition + 1]):
+            masks = chunk_masks(rows, block, chunk)
+            for lane in range(HALF):
+                feature = net.chunk_feature[chunk * HALF + lane]
+                if feature == net.n_features:
+                    break
+                code = np.int64(scramble(feature + 1))
+                key = select(lane_flags(masks[lane]), key + np.int32(code), key)
+                key = select(lane_flags(masks[lane + HALF]), key + np.int32(code >> 32), key)
+        store(_pattern_lanes(rows, scope), block * LANES, key)
+    has_reals = net.partition_real_start[partition] < net.partition_column_start[partition + 1]
+    for child in range(n_children):
+        has_reals |= rows.n_patterns[children[child]] == NONE
+    rows.n_patterns[scope] = NONE if has_reals else 0
+
+
+@routine
+def _number_patterns(rows: Rows, scope: int, n_blocks: int) -> int:
+    """Replace each hash by its pattern's lane, and count the patterns. NONE if there are too many."""
+    lanes, keys, n_patterns = _pattern_lanes(rows, scope), rows.scratch, 0
+    for block in range(n_blocks):
+        key, found = load_lanes(lanes, block * LANES), fill_lanes(np.int32(NONE))
+        for pattern in range(n_patterns):
+            found = select(key == keys[pattern], pattern, found)
+        unmatched = to_bits(found < 0)
+        while unmatched:
+            if n_patterns == LANES:
+                return NONE
+            slot = block * LANES + lowest_bit(unmatched)
+            keys[n_patterns], rows.pattern_slot[scope * LANES + n_patterns] = lanes[slot], slot
+            found = select(key == lanes[slot], n_patterns, found)
+            n_patterns, unmatched = n_patterns + 1, unmatched & to_bits(found < 0)
+        store(lanes, block * LANES, found)
+    return n_patterns
+
+
+@routine
+def _gather_patterns(net: Network, rows: Rows, partition: int, top: int) -> None:
+    """Fill the spare block with the partition's cells, in the first row of each pattern of `top`."""
+    for chunk in range(net.partition_chunk_start[partition], net.partition_chunk_start[partition + 1]):
+        masks = fill_chunk(np.int32(0))
+        for pattern in range(rows.n_patterns[top]):
+            block, lane = lanes_of(rows.pattern_slot[top * LANES + pattern])
+            masks = select(cell_bits(rows, block, lane, chunk) == 0, masks, masks + (1 << pattern))
+        store(chunk_masks(rows, rows.n_blocks, chunk), 0, masks)
+
+
+@routine
+def find_patterns(net: Network, rows: Rows, n_blocks: int) -> None:
+    """In the first blocks of a batch, once the scopes are ordered."""
+    for scope in range(rows.n_marked):
+        rows.scope_top[scope] = ROOT
+    rows.n_marked = 0
+    if net.is_tree or not net.is_fixed or n_blocks == 1:
+        return
+    for place in range(net.n_ordered):
+        _hash_rows(net, rows, net.scope_order[place], n_blocks)
+    for place in range(net.n_ordered - 1, -1, -1):
+        scope = net.scope_order[place]
+        if rows.scope_top[scope] == ROOT and scope != ROOT and rows.n_patterns[scope] != NONE:
+            rows.n_patterns[scope] = _number_patterns(rows, scope, n_blocks)
+            rows.scope_top[scope] = ROOT if rows.n_patterns[scope] == NONE else scope
+        if rows.scope_top[scope] != ROOT:
+            rows.n_marked, partition = net.n_scopes, only_partition(net, scope)
+            _gather_patterns(net, rows, partition, rows.scope_top[scope])
+            children, n_children = children_of(net, partition)
+            for child in range(n_children):
+                rows.scope_top[children[child]] = rows.scope_top[scope]
+
+
+@inline
+def is_top(rows: Rows, scope: int) -> bool:
+    """Whether this child is shared, and its parent is not."""
+    return rows.scope_top[scope] == scope
+
+
+@inline
+def set_lanes(rows: Rows, block: int, values: Values, scope: int) -> None:
+    """Point a block's rows to their patterns in this scope."""
+    shift = fill_lanes(np.int32(0))
+    if rows.scope_top[scope] != ROOT:
+        shift = load_lanes(_pattern_lanes(rows, rows.scope_top[scope]), block * LANES) - lane_places()
+    store(values.lane_shift, scope * LANES, shift)
+
+
+@inline
+def lane_in(values: Values, scope: int, lane: int) -> int:
+    """Where the scope holds the values of the row in this lane."""
+    return lane + values.lane_shift[scope * LANES + lane]
+
+
+@inline
+def by_row(values: Values, scope: int, vector: Vec, is_shared: bool) -> Vec:
+    """One of the scope's vectors, with a lane for each row of the block."""
+    if is_shared:
+        return permute(vector, load_lanes(values.lane_shift, scope * LANES) + lane_places())
+    return vector
