@@ -61,8 +61,9 @@ def test_sharing_changes_no_proposal(alpha, n_rows):
     np.testing.assert_array_equal(is_shared, np.isin(net.scope_size[: net.n_scopes], list(SHARED_SIZES)))
     paths, log_ratio, log_prob = proposals(net, walk, n_rows)
 
-    rows.n_marked, rows.scope_top[:] = 0, ROOT
-    propose_blocks(net, rows, fit_values(Values(), net), walk, 0, 1)
+    rows.n_marked, rows.scope_top[:], walk.next_block[0] = 0, ROOT, 0
+    walk.slot_log_prob[:] = walk.slot_log_ratio[:] = 0
+    propose_blocks(net, rows, fit_values(Values(), net), walk)
     plain_paths, plain_ratio, plain_prob = proposals(net, walk, n_rows)
     np.testing.assert_allclose(log_prob, plain_prob, atol=1e-4)
     is_same = (paths == plain_paths).all(axis=1)

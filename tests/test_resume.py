@@ -68,10 +68,10 @@ def test_a_run_stopped_over_and_over_equals_the_unbroken_one(case):
 def test_threads_inside_one_chain_change_nothing(model, monkeypatch):
     table, options = mixed_table(600), SMALL | {"chains": 1, "batch_size": 128, "model": model}
     alone = spnmc.fit(table, **options)
-    propose, shares = seating.propose_blocks, set()
-    monkeypatch.setattr(seating, "propose_blocks", lambda *share: (shares.add(share[-2:]), propose(*share)))
+    propose, workers = seating.propose_blocks, set()
+    monkeypatch.setattr(seating, "propose_blocks", lambda *job: (workers.add(id(job[2])), propose(*job)))
     assert fingerprint(spnmc.fit(table, **options | {"threads": 3}).run) == fingerprint(alone.run)
-    assert shares == {(0, 3), (1, 3), (2, 3)}
+    assert len(workers) == 3
 
 
 def test_a_run_stopped_in_the_pilot_runs_it_again(tmp_path, monkeypatch):

@@ -26,7 +26,7 @@ def proposed(model, table, n_rows):
     walk = fit_walk(Walk(is_threaded=1, batch_size=n_rows, span=len(table), stride=1, stop=1), net, rows)
     values = fit_values(Values(), net)
     assert reassign_rows(net, seating.table, rows, values, paths_of(seating.paths), walk) == NEEDS_PROPOSALS
-    propose_blocks(net, rows, values, walk, 0, 1)
+    propose_blocks(net, rows, values, walk)
     return seating, rows, walk
 
 

@@ -253,6 +253,7 @@ class Walk(Struct):
     phase: int
     n_settled: int
     batch_seed: int
+    next_block: Int64s  # [1] the first that no thread has claimed
     left_empty: int  # whether the path that a row last left has an edge with no rows
 
     n_distinct: int  # the slots before this have lanes of their own, and those after it are their twins
@@ -273,7 +274,7 @@ class Walk(Struct):
     group_lanes: Int32s  # one bit for each row
     n_changes: Int32s  # [slots] steps whose edge differs between the two paths; -1 for all
     changed_step: Int32s  # [slots, max_steps]
-    slot_has_unborn: Bytes
+    slot_has_unborn: Int32s  # wide, so that two blocks share no cache line
     slot_log_ratio: Float64s  # log2 q(old) / q(new)
     slot_log_prob: Float64s
 

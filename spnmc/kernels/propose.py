@@ -13,7 +13,7 @@ from spnmc.kernels.paths import begin_path, first_step, take_step
 from spnmc.kernels.patterns import lane_in
 from spnmc.kernels.rng import fill_uniform, scramble
 from spnmc.kernels.rows import blocks_of
-from spnmc.kernels.simd import rarely, shifted
+from spnmc.kernels.simd import claim, rarely, shifted
 from spnmc.kernels.upward import evaluate_shared, upward
 from spnmc.kernels.urns import count_at
 
@@ -148,14 +148,16 @@ def _propose_block(net: Network, rows: Rows, values: Values, walk: Walk, block: 
 
 
 @routine
-def propose_share(net: Network, rows: Rows, values: Values, walk: Walk, first: int, stride: int) -> None:
-    """One thread's share of the batch."""
+def propose_unclaimed(net: Network, rows: Rows, values: Values, walk: Walk) -> None:
+    """Take one block after another, so that a thread which starts late or runs slowly takes fewer."""
     if rows.n_marked:
         evaluate_shared(net, rows, values)
-    for block in range(first, blocks_of(walk.n_distinct), stride):
+    block = claim(walk.next_block)
+    while block < blocks_of(walk.n_distinct):
         _propose_block(net, rows, values, walk, block)
+        block = claim(walk.next_block)
 
 
 @kernel
-def propose_blocks(net: Network, rows: Rows, values: Values, walk: Walk, first: int, stride: int) -> None:
-    propose_share(net, rows, values, walk, first, stride)
+def propose_blocks(net: Network, rows: Rows, values: Values, walk: Walk) -> None:
+    propose_unclaimed(net, rows, values, walk)

@@ -23,7 +23,7 @@ from spnmc.kernels.layout import (
 from spnmc.kernels.nodes import has_room
 from spnmc.kernels.paths import first_step, prefetch_path, read_path
 from spnmc.kernels.patterns import find_patterns
-from spnmc.kernels.propose import propose_share
+from spnmc.kernels.propose import propose_unclaimed
 from spnmc.kernels.rng import random_bits
 from spnmc.kernels.rows import blocks_of, gather_all, gather_product, load_block
 from spnmc.kernels.settle import settle_row
@@ -77,9 +77,10 @@ def reassign_rows(net: Network, table: Table, rows: Rows, values: Values, paths:
                 freeze(net)
                 find_patterns(net, rows, blocks_of(walk.n_distinct))
                 walk.batch_seed = np.int64(random_bits(net))  # type: ignore[assignment]
+                walk.next_block[0] = 0
                 if walk.is_threaded:
                     return NEEDS_PROPOSALS
-                propose_share(net, rows, values, walk, 0, 1)
+                propose_unclaimed(net, rows, values, walk)
         if walk.phase == HELD_OUT:
             put_back(net, rows, walk)
             walk.phase = SETTLING

@@ -287,6 +287,16 @@ def rarely(typing: Any, condition: Any) -> Any:
 
 
 @intrinsic
+def claim(typing: Any, counter: Any) -> Any:
+    """counter[0], which rises by one in the same atomic step."""
+
+    def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.atomic_rmw("add", args[0], ir.IntType(64)(1), "monotonic")
+
+    return types.int64(counter), lower
+
+
+@intrinsic
 def prefetch(typing: Any, array: Any, place: Any) -> Any:
     """Start to bring array[place] into the cache."""
 

@@ -72,6 +72,7 @@ def fit_walk(walk: Walk, net: Network, rows: Rows) -> Walk:
     n_slots = rows.n_blocks * LANES
     n_steps = (2 * n_slots + 1) * (net.max_steps + CHUNK)  # as `first_step` lays them out
     walk.allocate(
+        next_block=1,
         path_length=2 * n_slots + 1,
         **dict.fromkeys(("step_product", "step_urn", "step_edge"), n_steps),
         **dict.fromkeys(("n_changes", "slot_lane", "slot_key", "twin_row", "twin_original"), n_slots),
@@ -81,6 +82,6 @@ def fit_walk(walk: Walk, net: Network, rows: Rows) -> Walk:
     )
     walk.changed_step = np.tile(np.arange(net.max_steps, dtype=np.int32), n_slots)
     walk.step_is_blind = np.zeros(n_steps, np.uint8)
-    walk.slot_has_unborn = np.ones(n_slots, np.uint8)
+    walk.slot_has_unborn = np.ones(n_slots, np.int32)
     walk.slot_log_ratio, walk.slot_log_prob = np.zeros(n_slots), np.zeros(n_slots)
     return walk

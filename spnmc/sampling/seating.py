@@ -139,7 +139,7 @@ class Seating:
             status := reassign_rows(self.net, self.table, self._rows, self._values[0], self._paths, walk)
         ) != DONE:
             if status == NEEDS_PROPOSALS and pool:
-                shares = [(self.net, self._rows, self._values[i], walk, i, threads) for i in range(threads)]
+                shares = [(self.net, self._rows, values, walk) for values in self._values[:threads]]
                 others = [pool.submit(propose_blocks, *share) for share in shares[1:]]
                 propose_blocks(*shares[0])
                 for other in others:

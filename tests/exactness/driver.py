@@ -114,7 +114,7 @@ def _visit_wrongly(net, table, rows, values, paths, walk, tally, job):
     walk.is_threaded = job.fault == UNCORRECTED_BIRTHS
     status = reassign_rows(net, table, rows, values, paths, walk)
     if status == NEEDS_PROPOSALS:
-        propose_blocks(net, rows, values, walk, 0, 1)
+        propose_blocks(net, rows, values, walk)
         walk.slot_log_ratio[0] = math.inf
         status = reassign_rows(net, table, rows, values, paths, walk)
     if walk.n_accepted > n_accepted:
