@@ -1,7 +1,12 @@
 """The kernels' own elementary functions and random variates, against SciPy."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
+from llvmlite import binding
 from scipy import special, stats
 
 from spnmc.kernels.hyper import draw_tables
@@ -113,6 +118,15 @@ def test_any_lane_can_take_any_other():
     numbers = Numbers(single=np.arange(SIZE), places=places)
     _permute(numbers)
     np.testing.assert_array_equal(numbers.single, np.arange(SIZE) // LANES * LANES + places)
+
+
+@pytest.mark.parametrize("features", ["", "+avx2"], ids=["no shuffles", "avx2"])
+def test_lanes_are_permuted_alike_on_narrower_processors(features, tmp_path):
+    if features and not binding.get_host_cpu_features().get("avx2"):
+        pytest.skip("this processor has no AVX2")
+    narrow = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
+    test = f"{__file__}::{test_any_lane_can_take_any_other.__name__}"
+    subprocess.run([sys.executable, "-m", "pytest", "-q", test], env=os.environ | narrow, check=True)
 
 
 def test_uniforms_are_open_even_and_independent():

@@ -208,21 +208,29 @@ lane_places, chunk_places = _counter(LANES), _counter(CHUNK)  # 0, 1, 2, ... as 
 
 @intrinsic
 def permute(typing: Any, vector: Any, places: Any) -> Any:
-    """vector[places], for lanes. It is spelled chunk by chunk, which LLVM turns into whole shuffles."""
+    """vector[places], for lanes. LLVM finds x86's shuffles only if it is spelled register by register."""
 
     def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        halves, results = [list(range(CHUNK)), list(range(CHUNK, LANES))], []
-        low, high = (_shuffle(builder, args[0], half) for half in halves)
-        for half in halves:
-            wanted = _shuffle(builder, args[1], half)
-            last = wanted.type([CHUNK - 1] * CHUNK)
-            within, picked = builder.and_(wanted, last), [low, high]
-            for lane in map(_I32, range(CHUNK)):
-                place = builder.extract_element(within, lane)
-                elements = [builder.extract_element(source, place) for source in (low, high)]
-                picked = [builder.insert_element(*pair, lane) for pair in zip(picked, elements, strict=True)]
-            results.append(builder.select(builder.icmp_signed(">", wanted, last), picked[1], picked[0]))
-        return builder.shuffle_vector(*results, ir.VectorType(_I32, LANES)(list(range(LANES))))
+        features = context.codegen().magic_tuple()[2].split(",")
+        width = 16 if "+avx512f" in features else 8 if "+avx2" in features else LANES
+        registers, result = [list(range(first, first + width)) for first in range(0, LANES, width)], []
+        for register in registers:
+            wanted, chosen = _shuffle(builder, args[1], register), _shuffle(builder, args[0], register)
+            within = builder.and_(wanted, wanted.type([width - 1] * width))
+            for held in registers:
+                picked = source = _shuffle(builder, args[0], held)
+                for lane in map(_I32, range(width)):
+                    element = builder.extract_element(source, builder.extract_element(within, lane))
+                    picked = builder.insert_element(picked, element, lane)
+                is_held = builder.icmp_signed(">=", wanted, wanted.type([held[0]] * width))
+                chosen = builder.select(is_held, picked, chosen) if held[0] else picked
+            result.append(chosen)
+        while len(result) > 1:
+            order = ir.VectorType(_I32, 2 * result[0].type.count)(list(range(2 * result[0].type.count)))
+            result = [
+                builder.shuffle_vector(*pair, order) for pair in zip(result[::2], result[1::2], strict=True)
+            ]
+        return result[0]
 
     return vector(vector, places), lower
 
