@@ -79,8 +79,9 @@ def count_and_predict(
         mantissa, carry = split(select(unscored, mantissa, weight / whole * mantissa))
         exponent += carry
         leaves = shifted(leaves, CHUNK)
-    net.product_count[product] += sign
-    mark_stale(net, product)
+    if sign:
+        net.product_count[product] += sign
+        mark_stale(net, product)
     return mantissa, exponent
 
 

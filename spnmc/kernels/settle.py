@@ -39,7 +39,7 @@ def _vacant_weight(net: Network, walk: Walk, step: int) -> float:
 
 @inline
 def _count_and_weigh(net: Network, rows: Rows, walk: Walk, slot: int, path: int, sign: int) -> float:
-    """Add the row to the path's changed steps (sign 1) or take it out of them (sign -1).
+    """Add the row to the path's changed steps (sign 1), take it out of them (sign -1), or neither (0).
 
     Returns log2 p(path, row) given all other rows, without the factors that the slot's two paths share, or
     that a blind step has in q too. So whatever reads the counts runs before adding, and after taking out.
@@ -52,7 +52,7 @@ def _count_and_weigh(net: Network, rows: Rows, walk: Walk, slot: int, path: int,
         step = first_step(net, path) + steps[entry if sign < 0 else n_changes - 1 - entry]
         urn, product = walk.step_urn[step], walk.step_product[step]
         is_vacant = rarely(net.product_is_vacant[product] != 0) and not walk.step_is_blind[step]
-        weight = _vacant_weight(net, walk, step) if is_vacant and sign > 0 else 0.0
+        weight = _vacant_weight(net, walk, step) if is_vacant and sign >= 0 else 0.0
         mantissa, exponent = count_and_predict(net, rows, slot, product, sign, mantissa, exponent)
         n_others = _count_on_edge(net, walk, step, sign)
         is_sole |= n_others == 0
@@ -88,6 +88,17 @@ def _join(net: Network, rows: Rows, walk: Walk, slot: int, path: int) -> float:
 
 
 @routine
+def _weigh(net: Network, rows: Rows, walk: Walk, slot: int, path: int) -> float:
+    return _count_and_weigh(net, rows, walk, slot, path, 0)
+
+
+@routine
+def _seat(net: Network, rows: Rows, walk: Walk, slot: int, path: int) -> None:
+    """`_join`, from which the compiler drops the weighing."""
+    _count_and_weigh(net, rows, walk, slot, path, 1)
+
+
+@routine
 def _abandon(net: Network, walk: Walk, slot: int, path: int) -> None:
     """Drop the edges and products that the path which lost leaves empty."""
     steps, n_changes = changed_steps(net, walk, slot, path)
@@ -108,20 +119,25 @@ def _is_below(share: float, log_ratio: float) -> bool:
 
 @routine
 def settle_row(net: Network, rows: Rows, paths: Paths, walk: Walk, slot: int) -> None:
-    """Nearly every proposal is accepted, so the row moves first. One with no path yet always stays."""
+    """A row with no path yet takes the proposal."""
     old, new, first_newborn = 2 * slot, 2 * slot + 1, net.n_products
     differs = walk.is_blind or walk.n_changes[slot] != 0
     log_old = _leave(net, rows, walk, slot, old) if differs else 0.0
     if walk.slot_has_unborn[slot]:
         new = 2 * rows.n_blocks * LANES
         complete_path(net, rows, walk, slot, new)
-    log_new = _join(net, rows, walk, slot, new) if differs else 0.0
+    if walk.is_blind:
+        log_new = _weigh(net, rows, walk, slot, new)
+    else:  # it will nearly always be accepted, so the row moves at once
+        log_new = _join(net, rows, walk, slot, new) if differs else 0.0
     log_ratio = log_new - log_old + walk.slot_log_ratio[slot]
     accepted = walk.path_length[old] == 0 or _is_below(uniform(net), log_ratio)
-    if not accepted:
+    if walk.is_blind:
+        _seat(net, rows, walk, slot, new if accepted else old)
+    elif not accepted:
         _leave(net, rows, walk, slot, new)
-        _join(net, rows, walk, slot, old)
-    if differs and walk.left_empty:
+        _seat(net, rows, walk, slot, old)
+    if walk.is_blind or (differs and walk.left_empty):
         _abandon(net, walk, slot, old if accepted else new)
     walk.n_accepted += accepted
     if accepted and differs:
