@@ -5,7 +5,7 @@ import math
 from spnmc.kernels.downward import draw_template
 from spnmc.kernels.jit import routine
 from spnmc.kernels.layout import NONE, Network, Rows, Walk
-from spnmc.kernels.nodes import add_product, add_random_partition, mark_vacant
+from spnmc.kernels.nodes import add_product, add_random_partition, mark_vacant, members_of
 from spnmc.kernels.paths import begin_path, first_step, take_step
 from spnmc.kernels.rng import uniform
 from spnmc.kernels.rows import gather_product
@@ -46,9 +46,9 @@ def draw_from_urn(net: Network, urn: int) -> int:
         threshold -= net.edge_count[edge]
         if threshold < 0.0:
             return net.edge_product[edge]
-    members = net.scope_urn[scope]
-    for member in range(0 if net.is_tree else net.urn_size[members]):
-        product = net.edge_product[net.urn_start[members] + member]
+    members, n_members = members_of(net, scope)
+    for member in range(0 if net.is_tree else n_members):
+        product = members[member]
         if net.product_count[product]:
             threshold -= net.scope_alpha[scope] * net.product_beta[product]
             if threshold < 0.0:

@@ -4,6 +4,7 @@ import numpy as np
 
 from spnmc.kernels.jit import inline, routine
 from spnmc.kernels.layout import LANES, NONE, Network, Values
+from spnmc.kernels.nodes import members_of
 from spnmc.kernels.patterns import by_row, lane_in
 from spnmc.kernels.rng import fill_uniform, uniform
 from spnmc.kernels.simd import fill_lanes, fma, load_lanes, lowest_bit, select, shifted, store, to_bits
@@ -13,9 +14,10 @@ from spnmc.kernels.urns import find_edge
 @routine
 def draw_template(net: Network, scope: int, threshold: float) -> int:
     """The template of a partition drawn from G by a uniform threshold; NONE if the scope has none."""
-    members, chosen = net.scope_urn[scope], NONE
-    for member in range(net.urn_start[members], net.urn_start[members] + net.urn_size[members]):
-        product = net.edge_product[member]
+    members, n_members = members_of(net, scope)
+    chosen = NONE
+    for member in range(n_members):
+        product = members[member]
         if threshold <= 0.0 or not net.product_is_template[product]:
             break
         chosen = product
@@ -30,10 +32,10 @@ def _pick_from_mixture(net: Network, values: Values, scope: int) -> None:
     is_shared = to_bits(load_lanes(values.lane_shift, scope * LANES) == 0) != 2**LANES - 1
     threshold = by_row(values, scope, load_lanes(values.scope_mixture, scope * LANES), is_shared)
     threshold *= load_lanes(values.threshold, 0)
-    members = net.scope_urn[scope]
+    members, n_members = members_of(net, scope)
     reached, pick = fill_lanes(np.float32(0.0)), fill_lanes(np.int32(NONE))
-    for member in range(net.urn_start[members], net.urn_start[members] + net.urn_size[members]):
-        product = net.edge_product[member]
+    for member in range(n_members):
+        product = members[member]
         pick = select(reached < threshold, product, pick)
         value = by_row(values, scope, load_lanes(values.product_value, product * LANES), is_shared)
         reached = fma(value, net.product_share[product], reached)
@@ -54,7 +56,7 @@ def first_edge(net: Network, values: Values, lane: int, urn: int, share: float) 
 
 
 @inline
-def scan_quad(net: Network, values: Values, lane: int, edge: int, threshold: float) -> tuple[int, float]:
+def _scan_quad(net: Network, values: Values, lane: int, edge: int, threshold: float) -> tuple[int, float]:
     """Which of four edges passes the threshold, or else 4, and what they leave of it. It has no branch."""
     products, counts = shifted(net.edge_product, edge), shifted(net.edge_count, edge)
     value = shifted(values.product_value, lane)
@@ -79,7 +81,7 @@ def draw_product(net: Network, values: Values, lane: int, urn: int, share: float
     if threshold > whole - np.float32(net.scope_alpha[scope]) * mixture:
         size = 0  # past every edge
     while first < size:
-        found, threshold = scan_quad(net, values, pattern, start + first, threshold)
+        found, threshold = _scan_quad(net, values, pattern, start + first, threshold)
         if found < min(size - first, 4):
             return net.edge_product[start + first + found], first + found
         first += 4

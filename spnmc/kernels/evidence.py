@@ -3,7 +3,7 @@
 from spnmc.kernels.jit import kernel, routine
 from spnmc.kernels.layout import CHUNK, HALF, Network, Tally
 from spnmc.kernels.maths import log_gamma
-from spnmc.kernels.nodes import mark_stale, nth_scope, order_scopes, set_chunk_prior
+from spnmc.kernels.nodes import mark_stale, members_of, nth_scope, order_scopes, set_chunk_prior
 from spnmc.kernels.simd import Vec, load_chunk, shifted, store, swap_halves, to_float64
 from spnmc.kernels.student import real_log_evidence
 
@@ -33,9 +33,9 @@ def leaf_evidence(net: Network, tally: Tally) -> None:
     order_scopes(net)
     for place in range(net.n_ordered):
         scope = nth_scope(net, place)
-        members = net.scope_urn[scope]
-        for member in range(net.urn_start[members], net.urn_start[members] + net.urn_size[members]):
-            product = net.edge_product[member]
+        members, n_members = members_of(net, scope)
+        for member in range(n_members):
+            product = members[member]
             partition, leaf = net.product_partition[product], net.product_leaf[product] * CHUNK
             for chunk in range(
                 net.partition_chunk_start[partition], net.partition_chunk_start[partition + 1]

@@ -12,6 +12,7 @@ import numpy as np
 from spnmc.kernels.jit import inline, kernel, routine
 from spnmc.kernels.layout import CHUNK, HALF, LANES, NONE, ROOT, Network, Rows, Table, Values
 from spnmc.kernels.maths import maximum
+from spnmc.kernels.nodes import members_of
 from spnmc.kernels.predictive import chunk_chances
 from spnmc.kernels.score import load_rows
 from spnmc.kernels.simd import (
@@ -126,9 +127,10 @@ def _add_moments(net: Network, rows: Rows, flows: Flows, block: int, product: in
 def _backward_scope(net: Network, rows: Rows, values: Values, flows: Flows, block: int, scope: int) -> None:
     shared = load_lanes(flows.scope_pull, scope * LANES)
     store(flows.scope_pull, scope * LANES, fill_lanes(ZERO))
-    members, partition, n_children = net.scope_urn[scope], NONE, 0
-    for member in range(net.urn_start[members], net.urn_start[members] + net.urn_size[members]):
-        product = net.edge_product[member]
+    members, n_members = members_of(net, scope)
+    partition, n_children = NONE, 0
+    for member in range(n_members):
+        product = members[member]
         flow = fma(shared, net.product_share[product], load_lanes(flows.product_pull, product * LANES))
         store(flows.product_pull, product * LANES, fill_lanes(ZERO))
         if not (net.is_tree and net.product_is_template[product]):
@@ -138,7 +140,7 @@ def _backward_scope(net: Network, rows: Rows, values: Values, flows: Flows, bloc
         flow = select(flow > NEGLIGIBLE, flow, 0.0)
         if net.product_partition[product] != partition:
             partition = net.product_partition[product]
-            n_children = net.partition_child_start[partition + 1] - net.partition_child_start[partition]
+            n_children = net.product_n_urns[product]
             _list_wanted(net, rows, flows, partition)
         if flows.n_wanted:
             _add_chances(net, flows, block, product, flow)

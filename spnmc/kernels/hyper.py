@@ -6,7 +6,7 @@ import numpy as np
 
 from spnmc.kernels.jit import kernel, routine
 from spnmc.kernels.layout import ROOT, Network, Tally
-from spnmc.kernels.nodes import mark_stale, nth_scope, order_scopes
+from spnmc.kernels.nodes import mark_stale, members_of, nth_scope, order_scopes
 from spnmc.kernels.rng import Stream, gamma_variate, log_beta_variate, log_gamma_variate, uniform
 from spnmc.kernels.urns import sort_urn
 
@@ -59,9 +59,9 @@ def count_tables(net: Network, tally: Tally, with_weights: bool) -> None:
     order_scopes(net)
     for place in range(net.n_ordered):
         scope = nth_scope(net, place)
-        members = net.scope_urn[scope]
-        for member in range(net.urn_start[members], net.urn_start[members] + net.urn_size[members]):
-            product = net.edge_product[member]
+        members, n_members = members_of(net, scope)
+        for member in range(n_members):
+            product = members[member]
             if net.product_count[product]:
                 tally.scope_products[scope] += 1
                 for child in range(net.product_n_urns[product]):
@@ -74,18 +74,17 @@ def resample_beta(net: Network, tally: Tally) -> None:
     order_scopes(net)
     for place in range(net.n_ordered):
         scope = nth_scope(net, place)
-        members = net.scope_urn[scope]
-        first, last = net.urn_start[members], net.urn_start[members] + net.urn_size[members]
-        for member in range(first, last):
-            mark_stale(net, net.edge_product[member])
+        members, n_members = members_of(net, scope)
+        for member in range(n_members):
+            mark_stale(net, members[member])
         if net.is_tree or not tally.scope_products[scope]:
             continue
         mass = unused = math.exp(log_gamma_variate(net, net.scope_gamma[scope]))
-        for member in range(first, last):
-            product = net.edge_product[member]
+        for member in range(n_members):
+            product = members[member]
             if net.product_count[product]:
                 net.product_beta[product] = gamma_variate(net, tally.product_tables[product])
                 mass += net.product_beta[product]
-        for member in range(first, last):
-            net.product_beta[net.edge_product[member]] /= mass
+        for member in range(n_members):
+            net.product_beta[members[member]] /= mass
         net.scope_unused[scope] = max(unused / mass, 1e-300)

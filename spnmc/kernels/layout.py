@@ -195,7 +195,7 @@ class Rows(Struct):
     # A shared scope (see `patterns`) has a pattern in each lane, and its cells in `chunk_mask`'s last block.
     n_marked: int  # no scope from this one on is shared
     scope_top: Int32s  # the largest shared scope around it, whose lanes it has; ROOT if it is not shared
-    n_patterns: Int32s  # [scopes] this and the next two are of top scopes
+    n_patterns: Int32s  # [scopes] NONE if it cannot be a top. This and the next two are of top scopes
     pattern_slot: Int32s  # [scopes, LANES] the first row of each pattern
     pattern_lane: Int32s  # [scopes, blocks, LANES] each row's pattern
 

@@ -7,6 +7,7 @@ import numpy as np
 from spnmc.kernels.jit import inline, kernel, routine
 from spnmc.kernels.layout import CHUNK, HALF, LANES, NONE, ROOT, Network, Rows, Table
 from spnmc.kernels.maths import log2
+from spnmc.kernels.nodes import members_of
 from spnmc.kernels.predictive import chunk_chances, fill_cells, push_urns, yes_place
 from spnmc.kernels.score import load_rows
 from spnmc.kernels.simd import Vec, fill_lanes, lane_flags, load_lanes, select, shifted, store
@@ -92,9 +93,10 @@ def _best_of_product(net: Network, rows: Rows, found: Completions, product: int)
 
 @routine
 def _best_of_scope(net: Network, rows: Rows, found: Completions, scope: int) -> None:
-    members, best, pick = net.scope_urn[scope], fill_lanes(IMPOSSIBLE), fill_lanes(np.int32(NONE))
-    for member in range(net.urn_start[members], net.urn_start[members] + net.urn_size[members]):
-        product = net.edge_product[member]
+    members, n_members = members_of(net, scope)
+    best, pick = fill_lanes(IMPOSSIBLE), fill_lanes(np.int32(NONE))
+    for member in range(n_members):
+        product = members[member]
         value = _best_of_product(net, rows, found, product)
         store(found.product_best, product * LANES, value)
         if net.product_share[product] > 0.0:

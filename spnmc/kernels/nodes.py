@@ -37,6 +37,12 @@ def members_of(net: Network, scope: int) -> tuple[Any, int]:
 
 
 @inline
+def first_partition(net: Network, scope: int) -> int:
+    """In a fixed network it is the only one."""
+    return net.product_partition[members_of(net, scope)[0][0]]
+
+
+@inline
 def children_of(net: Network, partition: int) -> tuple[Any, int]:
     """Its child scopes, and how many they are."""
     first = net.partition_child_start[partition]

@@ -7,9 +7,11 @@ from spnmc.kernels.nodes import (
     add_product,
     add_random_partition,
     add_scope,
+    first_partition,
     has_room,
     index_scope,
     list_columns,
+    members_of,
     nth_scope,
     order_scopes,
 )
@@ -100,9 +102,9 @@ def pack(net: Network, draw: Draw, packing: Packing) -> None:
         draw.scope_alpha[packed], draw.scope_gamma[packed] = net.scope_alpha[scope], net.scope_gamma[scope]
     _pack_urn(net, draw, packing, ROOT)
     for packed in range(net.n_ordered):
-        members = net.scope_urn[nth_scope(net, packed)]
-        for member in range(net.urn_start[members], net.urn_start[members] + net.urn_size[members]):
-            product = net.edge_product[member]
+        members, n_members = members_of(net, nth_scope(net, packed))
+        for member in range(n_members):
+            product = members[member]
             if packing.new_partition[net.product_partition[product]] == NONE:
                 _pack_partition(net, draw, packing, net.product_partition[product])
             if not net.product_is_template[product]:
@@ -139,12 +141,12 @@ def _set_masks(net: Network) -> None:
     order_scopes(net)
     for place in range(net.n_ordered):
         scope = net.scope_order[place]
-        mask, members = shifted(net.scope_mask, scope * net.n_words), net.scope_urn[scope]
+        mask = shifted(net.scope_mask, scope * net.n_words)
         if scope == ROOT:
             for column in range(net.n_columns):
                 mask[column >> 6] |= 1 << (column & 63)
         else:
-            partition = net.product_partition[net.edge_product[net.urn_start[members]]]
+            partition = first_partition(net, scope)
             for entry in range(
                 net.partition_column_start[partition], net.partition_column_start[partition + 1]
             ):

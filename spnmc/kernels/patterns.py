@@ -10,7 +10,7 @@ import numpy as np
 
 from spnmc.kernels.jit import inline, routine
 from spnmc.kernels.layout import HALF, LANES, NONE, ROOT, Network, Rows, Values
-from spnmc.kernels.nodes import children_of, members_of
+from spnmc.kernels.nodes import children_of, first_partition
 from spnmc.kernels.rng import scramble
 from spnmc.kernels.rows import cell_bits, chunk_masks, lanes_of
 from spnmc.kernels.simd import (
@@ -35,17 +35,20 @@ def _pattern_lanes(rows: Rows, scope: int) -> Any:
 
 
 @inline
-def only_partition(net: Network, scope: int) -> int:
-    return net.product_partition[members_of(net, scope)[0][0]]
+def _can_be_shared(net: Network, rows: Rows, scope: int) -> bool:
+    """Not the root, nor a scope with real columns, which seldom repeat. Its children are judged first."""
+    partition = first_partition(net, scope)
+    children, n_children = children_of(net, partition)
+    has_reals = net.partition_real_start[partition] < net.partition_column_start[partition + 1]
+    for child in range(n_children):
+        has_reals |= rows.n_patterns[children[child]] == NONE
+    return scope != ROOT and not has_reals
 
 
 @routine
 def _hash_rows(net: Network, rows: Rows, scope: int, n_blocks: int) -> None:
-    """Into the scope's `pattern_lane`: the sum of a random number for each of a row's cells.
-
-    Its `n_patterns` becomes NONE if it has real columns, which seldom repeat.
-    """
-    partition = only_partition(net, scope)
+    """Into the scope's `pattern_lane`: the sum of a random number for each of a row's cells."""
+    partition = first_partition(net, scope)
     children, n_children = children_of(net, partition)
     for block in range(n_blocks):
         key = fill_lanes(np.int32(0))
@@ -61,10 +64,6 @@ def _hash_rows(net: Network, rows: Rows, scope: int, n_blocks: int) -> None:
                 key = select(lane_flags(masks[lane]), key + np.int32(code), key)
                 key = select(lane_flags(masks[lane + HALF]), key + np.int32(code >> 32), key)
         store(_pattern_lanes(rows, scope), block * LANES, key)
-    has_reals = net.partition_real_start[partition] < net.partition_column_start[partition + 1]
-    for child in range(n_children):
-        has_reals |= rows.n_patterns[children[child]] == NONE
-    rows.n_patterns[scope] = NONE if has_reals else 0
 
 
 @routine
@@ -107,14 +106,18 @@ def find_patterns(net: Network, rows: Rows, n_blocks: int) -> None:
     if net.is_tree or not net.is_fixed or n_blocks == 1:
         return
     for place in range(net.n_ordered):
-        _hash_rows(net, rows, net.scope_order[place], n_blocks)
+        scope = net.scope_order[place]
+        rows.n_patterns[scope] = NONE
+        if _can_be_shared(net, rows, scope):
+            rows.n_patterns[scope] = 0
+            _hash_rows(net, rows, scope, n_blocks)
     for place in range(net.n_ordered - 1, -1, -1):
         scope = net.scope_order[place]
-        if rows.scope_top[scope] == ROOT and scope != ROOT and rows.n_patterns[scope] != NONE:
+        if rows.scope_top[scope] == ROOT and rows.n_patterns[scope] != NONE:
             rows.n_patterns[scope] = _number_patterns(rows, scope, n_blocks)
             rows.scope_top[scope] = ROOT if rows.n_patterns[scope] == NONE else scope
         if rows.scope_top[scope] != ROOT:
-            rows.n_marked, partition = net.n_scopes, only_partition(net, scope)
+            rows.n_marked, partition = net.n_scopes, first_partition(net, scope)
             _gather_patterns(net, rows, partition, rows.scope_top[scope])
             children, n_children = children_of(net, partition)
             for child in range(n_children):

@@ -29,7 +29,7 @@ from spnmc.kernels.rows import blocks_of, gather_all, gather_product, load_block
 from spnmc.kernels.settle import settle_row
 from spnmc.kernels.twins import order_twins
 from spnmc.kernels.upward import freeze
-from spnmc.kernels.urns import count_edge, find_edge
+from spnmc.kernels.urns import count_edge
 
 BETWEEN_BATCHES, HELD_OUT, SETTLING = 0, 1, 2
 
@@ -108,8 +108,7 @@ def count_paths(net: Network, table: Table, rows: Rows, paths: Paths, walk: Walk
                 break
             first = first_step(net, 2 * slot)
             for step in range(first, first + walk.path_length[2 * slot]):
-                urn, product = walk.step_urn[step], walk.step_product[step]
-                count_edge(net, urn, product, find_edge(net, urn, product))
+                count_edge(net, walk.step_urn[step], walk.step_product[step])
         group_steps(net, rows, walk)
         count_groups(net, rows, walk, 1)
         walk.cursor += rows.n_rows

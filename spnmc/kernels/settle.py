@@ -6,7 +6,7 @@ import numpy as np
 
 from spnmc.kernels.births import break_stick, complete_path, scan_vacant
 from spnmc.kernels.jit import inline, routine
-from spnmc.kernels.layout import LANES, NONE, ROOT, Network, Paths, Rows, Walk
+from spnmc.kernels.layout import LANES, ROOT, Network, Paths, Rows, Walk
 from spnmc.kernels.leaves import count_and_predict, count_reals, real_leaves
 from spnmc.kernels.maths import LOG2_E, log2
 from spnmc.kernels.nodes import release_product
@@ -14,7 +14,7 @@ from spnmc.kernels.paths import first_step, write_path
 from spnmc.kernels.propose import changed_steps, fold
 from spnmc.kernels.rng import uniform
 from spnmc.kernels.simd import fill_chunk, rarely, total
-from spnmc.kernels.urns import add_edge, count_at, drop_edge, find_edge, holds
+from spnmc.kernels.urns import count_at, drop_edge, ensure_edge, holds
 
 
 @inline
@@ -22,10 +22,7 @@ def _count_on_edge(net: Network, walk: Walk, step: int, sign: int) -> int:
     """Count the row into the step's edge or out of it, and return how many other rows it has."""
     urn, product, place = walk.step_urn[step], walk.step_product[step], walk.step_edge[step]
     if rarely(not holds(net, urn, place, product)):
-        walk.step_edge[step] = place = find_edge(net, urn, product)
-        if place == NONE:
-            walk.step_edge[step] = place = net.urn_size[urn]
-            add_edge(net, urn, product, 0)
+        walk.step_edge[step] = place = ensure_edge(net, urn, product)
     edge = net.urn_start[urn] + place
     net.edge_count[edge] += sign
     return net.edge_count[edge] - (sign > 0)

@@ -206,6 +206,14 @@ def _counter(width: int) -> Callable[..., Vec]:
 lane_places, chunk_places = _counter(LANES), _counter(CHUNK)  # 0, 1, 2, ... as int32
 
 
+def _permute_register(builder: Any, source: Any, places: Any) -> Any:
+    picked = source
+    for lane in map(_I32, range(source.type.count)):
+        element = builder.extract_element(source, builder.extract_element(places, lane))
+        picked = builder.insert_element(picked, element, lane)
+    return picked
+
+
 @intrinsic
 def permute(typing: Any, vector: Any, places: Any) -> Any:
     """vector[places], for lanes. LLVM finds x86's shuffles only if it is spelled register by register."""
@@ -214,16 +222,14 @@ def permute(typing: Any, vector: Any, places: Any) -> Any:
         features = context.codegen().magic_tuple()[2].split(",")
         width = 16 if "+avx512f" in features else 8 if "+avx2" in features else LANES
         registers, result = [list(range(first, first + width)) for first in range(0, LANES, width)], []
+        sources = [_shuffle(builder, args[0], register) for register in registers]
         for register in registers:
-            wanted, chosen = _shuffle(builder, args[1], register), _shuffle(builder, args[0], register)
+            wanted = _shuffle(builder, args[1], register)
             within = builder.and_(wanted, wanted.type([width - 1] * width))
-            for held in registers:
-                picked = source = _shuffle(builder, args[0], held)
-                for lane in map(_I32, range(width)):
-                    element = builder.extract_element(source, builder.extract_element(within, lane))
-                    picked = builder.insert_element(picked, element, lane)
+            chosen, *later = (_permute_register(builder, source, within) for source in sources)
+            for held, picked in zip(registers[1:], later, strict=True):
                 is_held = builder.icmp_signed(">=", wanted, wanted.type([held[0]] * width))
-                chosen = builder.select(is_held, picked, chosen) if held[0] else picked
+                chosen = builder.select(is_held, picked, chosen)
             result.append(chosen)
         while len(result) > 1:
             order = ir.VectorType(_I32, 2 * result[0].type.count)(list(range(2 * result[0].type.count)))

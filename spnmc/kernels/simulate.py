@@ -8,7 +8,7 @@ from spnmc.kernels.nodes import has_room
 from spnmc.kernels.predictive import fill_cells
 from spnmc.kernels.rows import gather_product
 from spnmc.kernels.struct import Bytes, Float32s, Struct
-from spnmc.kernels.urns import count_edge, find_edge
+from spnmc.kernels.urns import count_edge
 
 
 class Simulated(Struct):
@@ -34,7 +34,7 @@ def simulate_rows(net: Network, rows: Rows, walk: Walk, simulated: Simulated) ->
             urn, product = walk.step_urn[step], walk.step_product[step]
             gather_product(net, rows, 0, product)
             count_discrete(net, rows, 0, 1, product, 1)
-            count_edge(net, urn, product, find_edge(net, urn, product))
+            count_edge(net, urn, product)
         for product in range(first_newborn, first_newborn if net.is_tree else net.n_products):
             break_stick(net, product)
         walk.cursor += 1

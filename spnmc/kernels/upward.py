@@ -23,8 +23,8 @@ from spnmc.kernels.layout import (
 )
 from spnmc.kernels.leaves import refresh_stale
 from spnmc.kernels.maths import exp2, log2, maximum, split
-from spnmc.kernels.nodes import children_of, members_of, order_scopes
-from spnmc.kernels.patterns import by_row, is_top, only_partition, set_lanes
+from spnmc.kernels.nodes import children_of, first_partition, members_of, order_scopes
+from spnmc.kernels.patterns import by_row, is_top, set_lanes
 from spnmc.kernels.rows import chunk_masks, real_place
 from spnmc.kernels.simd import (
     Vec,
@@ -59,9 +59,9 @@ def freeze(net: Network) -> None:
             pool += net.product_beta[product]
             product = net.product_next_vacant[product]
         net.scope_pool[scope] = pool = max(pool, SMALLEST_SHARE)
-        members = net.scope_urn[scope]
-        for member in range(net.urn_start[members], net.urn_start[members] + net.urn_size[members]):
-            product = net.edge_product[member]
+        members, n_members = members_of(net, scope)
+        for member in range(n_members):
+            product = members[member]
             if not net.product_is_template[product]:
                 break
             net.product_share[product] = pool * net.partition_weight[net.product_partition[product]]
@@ -199,10 +199,10 @@ def _multiply_urns(net: Network, rows: Rows, values: Values, members: Any, first
 
 
 @routine
-def _add_tree_urns(net: Network, values: Values, members: Any, first: int, last: int, partition: int) -> None:
+def _add_tree_urns(net: Network, values: Values, members: Any, first: int, last: int) -> None:
     for member in range(first, last):
         exponent = load_lanes(values.member_exponent, member * LANES)
-        for child in range(net.partition_child_start[partition + 1] - net.partition_child_start[partition]):
+        for child in range(net.product_n_urns[members[member]]):
             exponent += _tree_urn(net, values, net.product_urn[members[member]] + child)
         store(values.product_value, members[member] * LANES, exponent)
 
@@ -232,7 +232,7 @@ def _evaluate_in_one_pass(net: Network, rows: Rows, values: Values, scope: int, 
     most about 1, and what underflows stays negligible.
     """
     members, n_members = members_of(net, scope)
-    children, n_children = children_of(net, only_partition(net, scope))
+    children, n_children = children_of(net, first_partition(net, scope))
     scale = mixture = peak = largest_leaves = fill_lanes(ZERO)
     if n_active == SUMMED:
         scale = load_lanes(values.member_exponent, 0)
@@ -281,7 +281,7 @@ def _evaluate_scope(net: Network, rows: Rows, block: int, values: Values, scope:
         while last < n_members and net.product_partition[members[last]] == partition:
             last += 1
         n_active = _list_active_cells(net, rows, block, values, partition)
-        n_children = net.partition_child_start[partition + 1] - net.partition_child_start[partition]
+        n_children = net.product_n_urns[members[first]]
         is_plain = net.is_fixed and not net.is_tree and n_children <= ONE_PASS_CHILDREN
         is_small = n_active <= ONE_PASS_CELLS and not net.has_reals
         if is_plain and is_small and _evaluate_in_one_pass(net, rows, values, scope, n_active):
@@ -297,7 +297,7 @@ def _evaluate_scope(net: Network, rows: Rows, block: int, values: Values, scope:
         if is_plain and _evaluate_in_one_pass(net, rows, values, scope, SUMMED):
             return
         if net.is_tree:
-            _add_tree_urns(net, values, members, first, last, partition)
+            _add_tree_urns(net, values, members, first, last)
         else:
             scale = maximum(scale, _multiply_urns(net, rows, values, members, first, last))
     if not net.is_tree:
@@ -313,7 +313,7 @@ def evaluate_shared(net: Network, rows: Rows, values: Values) -> None:
             _evaluate_scope(net, rows, rows.n_blocks, values, scope)
             continue
         members, n_members = members_of(net, scope)
-        children, n_children = children_of(net, only_partition(net, scope))
+        children, n_children = children_of(net, first_partition(net, scope))
         for child in range(n_children):
             base = _base(net, values, children[child])
             for member in range(n_members if is_top(rows, children[child]) else 0):

@@ -64,12 +64,19 @@ def count_at(net: Network, urn: int, place: int) -> int:
 
 
 @inline
-def count_edge(net: Network, urn: int, product: int, place: int) -> None:
-    """Count one more row on the edge at this place, or with NONE on a new one."""
+def ensure_edge(net: Network, urn: int, product: int) -> int:
+    """The product's place in the urn, on a new edge with no rows if it had none."""
+    place = find_edge(net, urn, product)
     if place == NONE:
-        add_edge(net, urn, product, 1)
-    else:
-        net.edge_count[net.urn_start[urn] + place] += 1
+        place = net.urn_size[urn]
+        add_edge(net, urn, product, 0)
+    return place
+
+
+@inline
+def count_edge(net: Network, urn: int, product: int) -> None:
+    place = ensure_edge(net, urn, product)  # first, since it can move the urn
+    net.edge_count[net.urn_start[urn] + place] += 1
 
 
 @routine
