@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    from spnmc.model.regions import RegionGraph
+    from spnmc.regions.graph import RegionGraph
     from spnmc.sampling.seating import Seating
 
 LEAF_PRIOR = 0.5
@@ -17,10 +17,10 @@ def empty_seating(
     rows: np.ndarray, model: str, concentration: float, seed: int, graph: RegionGraph | None = None
 ) -> Seating:
     """No row is seated yet. `concentration` is alpha and gamma. With no graph, the partitions are random."""
-    from spnmc.cells import Cells
-    from spnmc.model.priors import first_concentrations, prior_draw
+    from spnmc.cells.rows import Cells
+    from spnmc.run.priors import first_concentrations, prior_draw
+    from spnmc.run.settings import Settings
     from spnmc.sampling.seating import Seating
-    from spnmc.settings import Settings
 
     n_columns = rows.shape[1]
     alpha = gamma = np.full(n_columns + 1, concentration)

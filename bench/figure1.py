@@ -43,10 +43,10 @@ def random_curve(model: str, sampler: str, rows: np.ndarray, concentration: floa
 
 
 def learned_graph(rows: np.ndarray, seed: int):
-    from spnmc.cells import Cells
-    from spnmc.model.regions import RegionGraph
-    from spnmc.sampling.levels import coarse_levels
-    from spnmc.sampling.region_start import chow_liu, cut_into_regions
+    from spnmc.cells.rows import Cells
+    from spnmc.regions.graph import RegionGraph
+    from spnmc.sampling.start.levels import coarse_levels
+    from spnmc.sampling.start.tree import chow_liu, cut_into_regions
 
     steps = chow_liu(coarse_levels(Cells.from_matrix(rows)), np.random.default_rng(seed))
     try:
@@ -76,7 +76,7 @@ CURVES = {
 
 def measure(curve, train: np.ndarray, test: np.ndarray, concentration: float, seed: int) -> list[float]:
     """The mean over the test rows, under the single state that the sampler holds at each point."""
-    from spnmc.cells import Cells
+    from spnmc.cells.rows import Cells
     from spnmc.circuit.mixture import Mixture
 
     held_out = Cells.from_matrix(test)

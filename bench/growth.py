@@ -12,14 +12,14 @@ import numpy as np
 from bench import synthetic
 from bench.markdown import table
 from bench.timing import timed
-from spnmc.model.priors import first_leaf_prior, prior_draw
-from spnmc.model.regions import RegionGraph
-from spnmc.options import model_settings
-from spnmc.record import TRACES, ChainRecord
+from spnmc.columns.training import read_training
+from spnmc.regions.graph import RegionGraph
+from spnmc.run.options import model_settings
+from spnmc.run.priors import first_leaf_prior, prior_draw
+from spnmc.run.record import TRACES, ChainRecord
 from spnmc.sampling.chain import COLUMN_MOVES_EVERY, Chain
 from spnmc.sampling.seating import Seating
-from spnmc.sampling.start import seat
-from spnmc.table import read_training
+from spnmc.sampling.start.clusters import seat
 
 PRODUCTS = 24  # in each region
 TINY_GAMMA = 1e-6  # so that hardly any product is born

@@ -31,9 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def default_settings(cells):
-    from spnmc.plan import default_schedule
+    from spnmc.run.plan import default_schedule
+    from spnmc.run.settings import Settings
     from spnmc.sampling.pilot import choose_recipe
-    from spnmc.settings import Settings
 
     settings = Settings(SEED, *default_schedule(cells, "medium", "dag", "learned"))
     return replace(settings, recipe=choose_recipe(cells, settings, lambda: False))
@@ -41,10 +41,10 @@ def default_settings(cells):
 
 def time_chain(cells, settings, index: int, test: np.ndarray) -> list[float]:
     """Edges, acceptance, and the seconds a row of sparc-pc, of an accepted update and of scoring."""
-    from spnmc.cells import Cells
-    from spnmc.circuit.anatomy import circuit_size
+    from spnmc.cells.rows import Cells
     from spnmc.circuit.circuit import Circuit
-    from spnmc.record import TRACES, ChainRecord
+    from spnmc.network.anatomy import circuit_size
+    from spnmc.run.record import TRACES, ChainRecord
     from spnmc.sampling.chain import Chain
 
     chain = Chain(cells, settings, ChainRecord(index))
@@ -86,7 +86,7 @@ def table_row(name: str, figures: np.ndarray) -> list[str]:
 
 
 def run(args: argparse.Namespace) -> None:
-    from spnmc.table import read_training
+    from spnmc.columns.training import read_training
 
     warm_up()
     logs = {}

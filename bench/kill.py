@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from spnmc.run import Run
+    from spnmc.run.run import Run
 
 ROWS, COLUMNS = 2000, 24
 LONGEST_LIFE = 0.7  # seconds from a process's first write to its death; it first has to load its kernels

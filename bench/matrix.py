@@ -28,8 +28,9 @@ from bench.data import RESULTS
 from bench.markdown import publish, table
 from bench.timing import best_time, timed
 from spnmc import cli
-from spnmc.settings import MODELS, SAMPLERS
-from spnmc.table import read_training, write_table
+from spnmc.columns.training import read_training
+from spnmc.run.settings import MODELS, SAMPLERS
+from spnmc.table import write_table
 
 Case = tuple[str, Callable[[], object]]
 Times = dict[str, dict[str, float]]  # by table, and then by operation

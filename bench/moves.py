@@ -34,10 +34,10 @@ class Variant(NamedTuple):
 VARIANTS = {
     "another seed": Variant(seed=SEED + 1),
     "no patterns in the start": Variant(patterns=False),
-    "no tied columns": Variant((("ties.MOST_SEEDS", 0), ("ties.MOST_DOUBT", -1))),
-    "no tree within clusters": Variant((("region_start.FEW_CLUSTERS", -1),)),
+    "no tied columns": Variant((("start.ties.MOST_SEEDS", 0), ("start.ties.MOST_DOUBT", -1))),
+    "no tree within clusters": Variant((("start.tree.FEW_CLUSTERS", -1),)),
     "leaf priors not settled in the start": Variant(
-        (("start.ROUNDS_AFTER_EACH_PASS", (0, 0, 0, 0)), ("start.ROUNDS_WHEN_SEATED", 0))
+        (("start.clusters.ROUNDS_AFTER_EACH_PASS", (0, 0, 0, 0)), ("start.clusters.ROUNDS_WHEN_SEATED", 0))
     ),
     "no column moves": Variant((("chain.MOST_CELLS_MOVED", 0),)),
     "leaf priors fixed at Beta(1/2, 1/2)": Variant(leaf_prior=0.5),
@@ -47,13 +47,13 @@ VARIANTS = {
 
 def measure(train: np.ndarray, valid: np.ndarray, variant: Variant) -> tuple[float, float]:
     """The mixture's mean log-likelihood, and the CPU seconds of its chains."""
-    from spnmc.cells import Cells
+    from spnmc.cells.layout import CellLayout
+    from spnmc.cells.rows import Cells
     from spnmc.circuit.circuit import Circuit
-    from spnmc.model.columns import Columns
-    from spnmc.model.styles import candidate_styles, recipe_of
-    from spnmc.record import ChainRecord
+    from spnmc.run.record import ChainRecord
+    from spnmc.run.settings import Settings
+    from spnmc.run.styles import candidate_styles, recipe_of
     from spnmc.sampling.chain import Chain
-    from spnmc.settings import Settings
 
     cells, held_out = Cells.from_matrix(train), Cells.from_matrix(valid)
     settings, draws = Settings(variant.seed, CHAINS, SWEEPS, BURN_IN, THIN), []
@@ -73,7 +73,7 @@ def measure(train: np.ndarray, valid: np.ndarray, variant: Variant) -> tuple[flo
                 chain.step()
             draws += chain.draws
         seconds = time.process_time() - began
-    scores = [Circuit(draw, Columns.of(cells)).log_prob(held_out) for draw in draws]
+    scores = [Circuit(draw, CellLayout.of(cells)).log_prob(held_out) for draw in draws]
     return float(np.logaddexp.reduce(scores).mean() - np.log(len(draws))), seconds
 
 

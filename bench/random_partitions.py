@@ -51,7 +51,7 @@ def sweep_costs(seating, blind: bool) -> tuple[float, float]:
 
 def costs(rows: np.ndarray, model: str, concentration: float | None) -> list[str]:
     """sparc-pc gets the draw between the Gibbs sweeps and the MH sweeps."""
-    from spnmc.circuit.anatomy import circuit_size
+    from spnmc.network.anatomy import circuit_size
 
     seating = seated(rows, model, concentration)
     sweep_costs(seating, blind=False)  # the circuit first shrinks fast: no one draw would stand for it

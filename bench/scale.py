@@ -31,7 +31,7 @@ import spnmc
 from bench import synthetic
 from bench.markdown import publish, table
 from bench.timing import SPNMC, best_time, timed
-from spnmc.record import COUNTERS
+from spnmc.run.record import COUNTERS
 
 MILLION, COLUMNS = 1_000_000, 100
 CHECKPOINTS_COLUMNS = 12  # few, since that part needs 200 sweeps

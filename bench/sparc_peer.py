@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    from spnmc.kernels.layout import Draw
-    from spnmc.model.columns import Columns
+    from spnmc.cells.layout import CellLayout
+    from spnmc.kernels.network.structs import Draw
 
 CHUNKS = (16, 32, 64, 128, 160, 320)
 MOST_ROWS, REPEATS = 640, 3
 
 
-def compiled(draw: Draw, columns: Columns):
+def compiled(draw: Draw, columns: CellLayout):
     """The draw as sparc-pc's compiled circuit, on one thread."""
     import sparc
 
@@ -25,7 +25,7 @@ def compiled(draw: Draw, columns: Columns):
     return sparc.CircuitSerializer.loads(draw_json(draw, columns)).compile()
 
 
-def best_upward_seconds(draw: Draw, columns: Columns, rows: np.ndarray) -> float:
+def best_upward_seconds(draw: Draw, columns: CellLayout, rows: np.ndarray) -> float:
     """CPU seconds per row, in sparc-pc's best mode and chunk size. `rows` are in the draw's column order.
 
     The linear mode counts even where it underflows, which favours the peer.

@@ -7,8 +7,8 @@ if TYPE_CHECKING:
     from spnmc.api import fit, merge, resume
     from spnmc.errors import SpnmcError
     from spnmc.loading import load
-    from spnmc.model.image_regions import image_regions
-    from spnmc.posterior import Posterior
+    from spnmc.posterior.posterior import Posterior
+    from spnmc.regions.images import image_regions
     from spnmc.running.progress import Progress
     from spnmc.running.stopping import Interrupted, RunFailed, Terminated
     from spnmc.simulation import simulate
@@ -37,8 +37,8 @@ _EXPORTS = {
     "api": ("fit", "merge", "resume"),
     "errors": ("SpnmcError",),
     "loading": ("load",),
-    "model.image_regions": ("image_regions",),
-    "posterior": ("Posterior",),
+    "regions.images": ("image_regions",),
+    "posterior.posterior": ("Posterior",),
     "running.progress": ("Progress",),
     "running.stopping": ("Interrupted", "RunFailed", "Terminated"),
     "simulation": ("simulate",),

@@ -8,22 +8,27 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
-from spnmc import options, plan
-from spnmc.cells import Cells
+from spnmc.cells.rows import Cells
+from spnmc.columns.chunks import read_cells
+from spnmc.columns.infer import Kinds
+from spnmc.columns.schema import Schema
+from spnmc.columns.training import read_training
 from spnmc.errors import SpnmcError
-from spnmc.options import Concentration
-from spnmc.posterior import Posterior
-from spnmc.record import ChainRecord
-from spnmc.run import Run
-from spnmc.running import continuation, merging
+from spnmc.posterior.posterior import Posterior
+from spnmc.run import options, plan
+from spnmc.run.early import scoreable
+from spnmc.run.options import Concentration
+from spnmc.run.record import ChainRecord
+from spnmc.run.run import Run
+from spnmc.run.settings import EFFORTS, MODELS, SAMPLERS
+from spnmc.running import continuation, joining
 from spnmc.running.controls import Controls
-from spnmc.running.early import scoreable
 from spnmc.running.progress import Reporter
 from spnmc.running.provenance import Provenance
 from spnmc.running.runner import Runner
-from spnmc.settings import EFFORTS, MODELS, SAMPLERS
 from spnmc.store import RunWriter, read_run
-from spnmc.table import Kinds, ReadOptions, Schema, read_cells, read_training
+from spnmc.support.arguments import one_of, whole_number
+from spnmc.table import ReadOptions
 
 FilePath = str | os.PathLike[str]
 
@@ -71,11 +76,11 @@ def fit(
         Provenance("fit"),
         Controls(threads, max_time, checkpoint_every, progress, executor),
     )
-    options.one_of("model", model, MODELS)
-    options.one_of("sampler", sampler, SAMPLERS)
-    options.one_of("effort", effort, EFFORTS)
+    one_of("model", model, MODELS)
+    one_of("sampler", sampler, SAMPLERS)
+    one_of("effort", effort, EFFORTS)
     if batch_size is not None:
-        batch_size = options.whole_number("batch_size", batch_size, 1, options.LARGEST_BATCH)
+        batch_size = whole_number("batch_size", batch_size, 1, options.LARGEST_BATCH)
     if chain is not None and seed is None:
         raise SpnmcError("chain needs a seed: the same one in every task, so that their files can be merged")
     with _writer(checkpoint, force) as writer:
@@ -85,7 +90,7 @@ def fit(
         settings = options.with_schedule(settings, default, chains, sweeps, burn_in, thin)
         settings = replace(settings, sampler=sampler, effort=effort, batch_size=batch_size)
         last = settings.chains - 1
-        indices = range(last + 1) if chain is None else [options.whole_number("chain", chain, 0, last)]
+        indices = range(last + 1) if chain is None else [whole_number("chain", chain, 0, last)]
         run = Run(
             settings, schema, tuple(map(ChainRecord, indices)), cells, _valid(valid, schema, read_options)
         )
@@ -141,7 +146,7 @@ def merge(paths: Any, output: FilePath | None = None, *, force: bool = False) ->
     sources = [paths] if isinstance(paths, str | os.PathLike | Posterior) else list(paths)
     names = [f"run {i}" if isinstance(source, Posterior) else str(source) for i, source in enumerate(sources)]
     with _writer(output, force) as writer:
-        run = merging.merged(names, map(_whole_run, sources), provenance)
+        run = joining.merged(names, map(_whole_run, sources), provenance)
         if writer is not None:
             writer.save(run)
     return Posterior(scoreable(run))

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spnmc.errors import SpnmcError
-from spnmc.extras import require
-from spnmc.record import TRACES
-from spnmc.run import Run
+from spnmc.run.record import TRACES
+from spnmc.run.run import Run
+from spnmc.support.extras import require
 
 TITLES = {
     "log_prob": "log-likelihood per row",

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
-from spnmc.posterior import Posterior
-from spnmc.running.early import scoreable
+from spnmc.posterior.posterior import Posterior
+from spnmc.run.early import scoreable
 from spnmc.store import read_run
 
 

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from spnmc.cells.layout import CellLayout
+from spnmc.columns.schema import Schema
 from spnmc.errors import SpnmcError
-from spnmc.kernels.layout import NEEDS_ROOM, Rows, Walk
-from spnmc.kernels.simulate import Simulated, simulate_rows
-from spnmc.model.columns import Columns
-from spnmc.model.network import grow, unpack
-from spnmc.model.priors import first_concentrations, prior_draw
-from spnmc.model.regions import RegionGraph
-from spnmc.model.workspace import fit_rows, fit_walk
-from spnmc.options import Concentration, model_settings, whole_number
-from spnmc.table import Schema
+from spnmc.kernels.mcmc.simulate import Simulated, simulate_rows
+from spnmc.kernels.network.structs import NEEDS_ROOM, Rows, Walk
+from spnmc.network.pools import grow, unpack
+from spnmc.network.workspace import fit_rows, fit_walk
+from spnmc.regions.graph import RegionGraph
+from spnmc.run.options import Concentration, model_settings
+from spnmc.run.priors import first_concentrations, prior_draw
+from spnmc.support.arguments import whole_number
 from spnmc.table.source import MAX_COLUMNS, MAX_ROWS, check_size
 
 CELLS_PER_CALL = 2**16  # so that Ctrl-C is heard
@@ -46,11 +47,11 @@ def simulate(
     graph = settings.regions or _graph(settings.partitions, n_columns, rng)
     given = np.full(2 * n_columns, np.nan) if settings.leaf_prior is None else settings.leaf_prior
     prior = prior_draw(graph, settings, n_columns, np.nan_to_num(given, nan=JEFFREYS))
-    net = unpack(prior, Columns(n_columns, np.empty(0, np.int32), np.empty(0)), spare_paths=8)
+    net = unpack(prior, CellLayout(n_columns, np.empty(0, np.int32), np.empty(0)), spare_paths=8)
     net.random_state = int(rng.integers(2**63))
     if graph is None:
         net.size_alpha, net.size_gamma = first_concentrations(settings, np.arange(n_columns + 1))
-    rows = fit_rows(Rows(n_blocks=1), net)
+    rows = fit_rows(Rows(n_tiles=1), net)
     walk = fit_walk(Walk(is_blind=True), net, rows)
     try:
         simulated = Simulated(table=np.empty((n_rows, n_columns), np.uint8), cells=np.empty(n_columns))

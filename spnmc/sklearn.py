@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from spnmc.extras import require
+from spnmc.support.extras import require
 
 require("sklearn", "sklearn")  # first, so that the error names the extra
 
@@ -20,8 +20,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from spnmc import api
-from spnmc.options import Concentration
-from spnmc.table import Kinds
+from spnmc.columns.infer import Kinds
+from spnmc.run.options import Concentration
 from spnmc.table.containers import as_table, library_of
 from spnmc.table.plain import as_array
 

@@ -5,15 +5,16 @@ from functools import cache
 
 import numpy as np
 
-from spnmc.cells import Cells
-from spnmc.kernels.layout import Draw
-from spnmc.model.regions import Partition, Region, RegionGraph
-from spnmc.model.styles import Style, recipe_of
-from spnmc.record import ChainRecord
-from spnmc.run import Run
+from spnmc.cells.rows import Cells
+from spnmc.columns.column import Column
+from spnmc.columns.schema import Schema
+from spnmc.kernels.network.structs import Draw
+from spnmc.regions.graph import Partition, Region, RegionGraph
+from spnmc.run.record import ChainRecord
+from spnmc.run.run import Run
+from spnmc.run.settings import Settings
+from spnmc.run.styles import Style, recipe_of
 from spnmc.sampling.chain import Chain
-from spnmc.settings import Settings
-from spnmc.table import Column, Schema
 
 RECIPE = recipe_of([Style(3, 0.7, 1), Style(3, 0.7, 0, 1)], np.ones(2))
 SCHEMA = Schema(

@@ -7,9 +7,9 @@ import pytest
 
 import spnmc
 from bench.constraints import constrained_table, copies, one_hot
-from spnmc.sampling.conditional_tree import conditional_chow_liu
-from spnmc.sampling.region_start import chow_liu, cut_into_regions, rooted_at_centre
-from spnmc.sampling.ties import exclusive_groups, joined, originals
+from spnmc.sampling.start.conditional_tree import conditional_chow_liu
+from spnmc.sampling.start.ties import exclusive_groups, joined, originals
+from spnmc.sampling.start.tree import chow_liu, cut_into_regions, rooted_at_centre
 
 
 def result_of(steps):

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from arviz_stats.base import array_stats
 
+from spnmc.columns.schema import Schema
 from spnmc.diagnostics import diagnose, to_arviz, traces
 from spnmc.errors import SpnmcError
-from spnmc.record import TRACES, ChainRecord
-from spnmc.run import Run
-from spnmc.settings import Settings
-from spnmc.table import Schema
+from spnmc.run.record import TRACES, ChainRecord
+from spnmc.run.run import Run
+from spnmc.run.settings import Settings
 
 
 def run_of(values, burn_in=0, **settings):

@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 import spnmc
-from spnmc import plan
 from spnmc.cli import main
+from spnmc.run import plan
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

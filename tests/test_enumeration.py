@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from spnmc.model.region_tree import RegionTree
-from spnmc.record import ChainRecord
+from spnmc.run.record import ChainRecord
 from spnmc.sampling.chain import Chain
 from spnmc.sampling.pilot import choose_recipe
+from spnmc.sampling.region_tree import RegionTree
 from tests.exactness import moves
 from tests.exactness.cases import KINDS, reference_case, structured_case
 from tests.exactness.enumeration import MOST_VARIATION, estimate_from, run_compiled, run_moves, run_precisely

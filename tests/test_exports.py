@@ -11,11 +11,11 @@ import pytest
 import sparc
 
 import spnmc
-from spnmc.circuit.anatomy import circuit_size
-from spnmc.circuit.pruning import pruned
 from spnmc.errors import SpnmcError
-from spnmc.model.integrity import check_draw
-from spnmc.posterior import Posterior
+from spnmc.network.anatomy import circuit_size
+from spnmc.network.pruning import pruned
+from spnmc.posterior.posterior import Posterior
+from spnmc.store.integrity.runs import check_draw
 from tests.query_models import (
     BINARY_ROWS,
     MODELS,

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from spnmc.kernels.layout import Draw
+from spnmc.kernels.network.structs import Draw
 from tests.exactness.scenarios import SCENARIOS
 from tests.exactness.states import draw_state, network_of, read, seat
 

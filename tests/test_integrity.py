@@ -6,16 +6,17 @@ from itertools import product
 import numpy as np
 import pytest
 
-from spnmc.cells import concatenate
+from spnmc.cells.layout import CellLayout
+from spnmc.cells.rows import concatenate
 from spnmc.errors import SpnmcError
-from spnmc.kernels.layout import Draw
-from spnmc.model import integrity, integrity_paths
-from spnmc.model.columns import Columns
-from spnmc.model.draw import changed, empty_draw
-from spnmc.model.integrity import check_cells, check_draw, check_draws, check_state
-from spnmc.model.regions import Partition, Region, RegionGraph
-from spnmc.record import COUNTERS, ChainRecord
+from spnmc.kernels.network.structs import Draw
+from spnmc.network.draw import changed, empty_draw
+from spnmc.regions.graph import Partition, Region, RegionGraph
+from spnmc.run.record import COUNTERS, ChainRecord
 from spnmc.sampling.chain import Chain
+from spnmc.store.integrity import paths as integrity_paths
+from spnmc.store.integrity import runs as integrity
+from spnmc.store.integrity.runs import check_cells, check_draw, check_draws, check_state
 from tests.store_runs import finished, mixed_cells, settings_for, small_run
 
 PRIORS = ("learned", "factorized", "random", "regions")
@@ -47,7 +48,7 @@ def test_real_chains_pass_at_every_step(model, sampler, partitions, monkeypatch)
         if state := chain.record().state:
             check_state(state, cells, settings)
             n_mid_sweep += state.counters[COUNTERS.index("span")] > 0
-    check_draws(chain.draws, Columns.of(cells))
+    check_draws(chain.draws, CellLayout.of(cells))
     assert n_mid_sweep and chain.draws
 
 
@@ -61,7 +62,7 @@ def test_odd_shapes_pass(partitions, n_rows, n_columns):
     record = finished(cells, settings, ChainRecord(0))
     check_cells(cells)
     check_state(record.state, cells, settings)
-    check_draw(record.draws[0], Columns.of(cells))
+    check_draw(record.draws[0], CellLayout.of(cells))
     assert record.state.paths.any(axis=1).all()
 
 
@@ -136,7 +137,7 @@ def test_blocks_of_the_right_size_must_not_overlap():
         graph = RegionGraph(tuple(Region((part,)) for part in parts))
         return empty_draw(graph, 4, np.ones(8), np.ones(3), np.ones(3))
 
-    columns = Columns(4, np.empty(0, np.int32), np.empty(0))
+    columns = CellLayout(4, np.empty(0, np.int32), np.empty(0))
     check_draw(prior((2, 3)), columns)
     with pytest.raises(SpnmcError, match="cover"):
         check_draw(prior((1, 2)), columns)

@@ -12,17 +12,17 @@ import pytest
 from numba.core.errors import NumbaError
 
 from spnmc import kernels
-from spnmc.kernels.jit import kernel
+from spnmc.kernels.base.jit import kernel
 
 NOTICE = "compiling kernels"
 SAMPLE_AND_SCORE = """
 import numpy as np
-from spnmc.cells import Cells
+from spnmc.cells.rows import Cells
 from spnmc.circuit.circuit import Circuit
-from spnmc.record import ChainRecord
+from spnmc.run.record import ChainRecord
 from spnmc.sampling.chain import Chain
 from spnmc.sampling.pilot import choose_recipe
-from spnmc.settings import Settings
+from spnmc.run.settings import Settings
 
 cells = Cells.from_matrix(np.random.default_rng(0).integers(2, size=(60, 8)).astype(float))
 for partitions in "learned", "random":
@@ -34,10 +34,10 @@ for partitions in "learned", "random":
     print(Circuit(chain.draws[0], chain.seating.columns).log_prob(cells).sum())
 """
 TINY_KERNELS = {
-    "inner": "from spnmc.kernels.jit import inline\n@inline\ndef base():\n    return 1\n",
-    "middle": "from spnmc.kernels.inner import base\nfrom spnmc.kernels.jit import routine\n"
-    "@routine\ndef twice():\n    return 2 * base()\n",
-    "outer": "from spnmc.kernels.jit import kernel\nfrom spnmc.kernels.middle import twice\n"
+    "network/inner": "from spnmc.kernels.base.jit import inline\n@inline\ndef base():\n    return 1\n",
+    "passes/middle": "from spnmc.kernels.network.inner import base\n"
+    "from spnmc.kernels.base.jit import routine\n@routine\ndef twice():\n    return 2 * base()\n",
+    "mcmc/outer": "from spnmc.kernels.base.jit import kernel\nfrom spnmc.kernels.passes.middle import twice\n"
     "@kernel\ndef answer():\n    return twice()\n",
 }
 
@@ -55,14 +55,12 @@ def run(code, folder=None, environment=None):
 def tiny(tmp_path):
     """A package of the real decorators and three small kernels, and a function that runs it."""
     folder = tmp_path / "site" / "spnmc" / "kernels"
-    folder.mkdir(parents=True)
-    for name in "__init__.py", "jit.py", "struct.py":
-        shutil.copy(Path(kernels.__file__).with_name(name), folder)
+    shutil.copytree(Path(kernels.__file__).parent, folder, ignore=shutil.ignore_patterns("__pycache__"))
     (folder.parent / "__init__.py").touch()
     for name, source in TINY_KERNELS.items():
         (folder / f"{name}.py").write_text(source)
     environment = os.environ | {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path), "NUMBA_CACHE_DIR": ""}
-    code = "from spnmc.kernels.outer import answer; print(answer(), end='')"
+    code = "from spnmc.kernels.mcmc.outer import answer; print(answer(), end='')"
     return folder, lambda: run(code, tmp_path / "site", environment)
 
 
@@ -75,19 +73,21 @@ def test_an_edit_to_a_helpers_helper_is_compiled(tiny):
     folder, answer = tiny
     assert answer() == ("2", True)
     assert answer() == ("2", False)
-    (folder / "inner.py").write_text(TINY_KERNELS["inner"].replace("return 1", "return 5"))
+    (folder / "network/inner.py").write_text(TINY_KERNELS["network/inner"].replace("return 1", "return 5"))
     assert answer() == ("10", True)
 
 
 def test_a_package_that_cannot_hold_its_cache_uses_the_users(tiny):
     folder, answer = tiny
-    (folder / "__pycache__").touch()  # a file in the way stops the superuser too, as permissions would not
+    (
+        folder / "mcmc/__pycache__"
+    ).touch()  # a file in the way stops the superuser too, as permissions would not
     assert answer() == ("2", True)
     assert answer() == ("2", False)
 
 
 def test_kernels_import_each_other_only_as_the_cache_expects():
-    for path in Path(kernels.__file__).parent.glob("*.py"):
+    for path in Path(kernels.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 line = ast.unparse(node)

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from spnmc.circuit.circuit import Circuit
-from spnmc.kernels.layout import CHUNK, LANES, Draw
+from spnmc.kernels.base.struct import CHUNK, LANES
+from spnmc.kernels.network.structs import Draw
 from spnmc.sampling.seating import NARROW_PRODUCTS, Seating
 from tests.exactness import moves
 from tests.exactness.cases import COINS, KINDS, REGION_TREE, WEIGHTED_GRAPH, mixed_leaves

@@ -9,13 +9,12 @@ import pytest
 from llvmlite import binding
 from scipy import special, stats
 
-from spnmc.kernels.hyper import draw_tables
-from spnmc.kernels.jit import kernel
-from spnmc.kernels.layout import CHUNK, LANES
-from spnmc.kernels.maths import NEGLIGIBLE, exp2, log2, log_gamma, precise_log
-from spnmc.kernels.rng import fill_uniform, log_beta_variate, log_gamma_variate, normal, uniform
-from spnmc.kernels.simd import load_chunk, load_lanes, permute, shifted, store
-from spnmc.kernels.struct import Float32s, Float64s, Int32s, Struct
+from spnmc.kernels.base.jit import kernel
+from spnmc.kernels.base.maths import NEGLIGIBLE, exp2, log2, log_gamma, precise_log
+from spnmc.kernels.base.rng import fill_uniform, log_beta_variate, log_gamma_variate, normal, uniform
+from spnmc.kernels.base.simd import load_chunk, load_lanes, permute, shifted, store
+from spnmc.kernels.base.struct import CHUNK, LANES, Float32s, Float64s, Int32s, Struct
+from spnmc.kernels.mcmc.hyper import draw_tables
 
 SIZE = 4096 * CHUNK
 LOG2, EXP2, PRECISE_LOG, LOG_GAMMA, UNIFORM, NORMAL, LOG_GAMMA_VARIATE, LOG_BETA_VARIATE = range(8)

@@ -11,11 +11,12 @@ import pytest
 
 import spnmc
 from bench.kill import fingerprint
-from spnmc import plan
-from spnmc.cells import Cells
-from spnmc.options import model_settings, with_schedule
-from spnmc.plan import Schedule
-from spnmc.table import Schema, read_training
+from spnmc.cells.rows import Cells
+from spnmc.columns.schema import Schema
+from spnmc.columns.training import read_training
+from spnmc.run import plan
+from spnmc.run.options import model_settings, with_schedule
+from spnmc.run.plan import Schedule
 from tests.runs import SMALL, binary_table, mixed_table
 
 NAN = math.nan

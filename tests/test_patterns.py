@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from spnmc.kernels.layout import CHUNK, LANES, ROOT, Values
-from spnmc.kernels.propose import propose_blocks
-from spnmc.model.workspace import fit_values
+from spnmc.kernels.base.struct import CHUNK, LANES
+from spnmc.kernels.mcmc.propose import propose_tiles
+from spnmc.kernels.network.structs import ROOT, Values
+from spnmc.network.workspace import fit_values
 from tests.exactness.scenarios import SCENARIOS
 from tests.exactness.states import draw_state
 from tests.oracle import Beta, Dirichlet, Model, NormalInverseGamma
@@ -61,9 +62,9 @@ def test_sharing_changes_no_proposal(alpha, n_rows):
     np.testing.assert_array_equal(is_shared, np.isin(net.scope_size[: net.n_scopes], list(SHARED_SIZES)))
     paths, log_ratio, log_prob = proposals(net, walk, n_rows)
 
-    rows.n_marked, rows.scope_top[:], walk.next_block[0] = 0, ROOT, 0
+    rows.n_marked, rows.scope_top[:], walk.next_tile[0] = 0, ROOT, 0
     walk.slot_log_prob[:] = walk.slot_log_ratio[:] = 0
-    propose_blocks(net, rows, fit_values(Values(), net), walk)
+    propose_tiles(net, rows, fit_values(Values(), net), walk)
     plain_paths, plain_ratio, plain_prob = proposals(net, walk, n_rows)
     np.testing.assert_allclose(log_prob, plain_prob, atol=1e-4)
     is_same = (paths == plain_paths).all(axis=1)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from spnmc.kernels.hyper import count_tables, resample_beta
+from spnmc.kernels.mcmc.hyper import count_tables, resample_beta
 from spnmc.sampling.moves import columns, leaf_priors, weights
 from tests.exactness import driver
 from tests.exactness.cases import reference_case

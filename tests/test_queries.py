@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from spnmc.cells import Cells
+from spnmc.cells.rows import Cells
 from spnmc.circuit import mixture as mixture_module
 from spnmc.circuit.completion import max_product
 from spnmc.errors import SpnmcError
-from spnmc.model.draw import changed, empty_draw
-from spnmc.model.regions import RegionGraph
-from spnmc.posterior import Posterior
+from spnmc.network.draw import changed, empty_draw
+from spnmc.posterior.posterior import Posterior
+from spnmc.regions.graph import RegionGraph
 from spnmc.table import assemble, source
 from tests.query_models import (
     BINARY_ROWS,

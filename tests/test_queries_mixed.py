@@ -11,7 +11,8 @@ from scipy import stats
 from spnmc.circuit.completion import max_product
 from spnmc.circuit.mixture import encode, no_evidence
 from spnmc.circuit.samples import sample
-from spnmc.table import ReadOptions, read_cells, write_table
+from spnmc.columns.chunks import read_cells
+from spnmc.table import ReadOptions, write_table
 from tests.query_models import (
     MODELS,
     assert_fits,

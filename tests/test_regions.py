@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from spnmc.errors import SpnmcError
-from spnmc.model.image_regions import image_regions
-from spnmc.model.region_spec import parse_regions
-from spnmc.model.regions import Partition, Region, RegionGraph, parents_first
+from spnmc.regions.graph import Partition, Region, RegionGraph, parents_first
+from spnmc.regions.images import image_regions
+from spnmc.regions.spec import parse_regions
 
 
 def parse(spec, names="abcd", real=""):

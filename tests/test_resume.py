@@ -68,8 +68,8 @@ def test_a_run_stopped_over_and_over_equals_the_unbroken_one(case):
 def test_threads_inside_one_chain_change_nothing(model, monkeypatch):
     table, options = mixed_table(600), SMALL | {"chains": 1, "batch_size": 128, "model": model}
     alone = spnmc.fit(table, **options)
-    propose, workers = seating.propose_blocks, set()
-    monkeypatch.setattr(seating, "propose_blocks", lambda *job: (workers.add(id(job[2])), propose(*job)))
+    propose, workers = seating.propose_tiles, set()
+    monkeypatch.setattr(seating, "propose_tiles", lambda *job: (workers.add(id(job[2])), propose(*job)))
     assert fingerprint(spnmc.fit(table, **options | {"threads": 3}).run) == fingerprint(alone.run)
     assert len(workers) == 3
 

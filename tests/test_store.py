@@ -15,8 +15,8 @@ import numpy as np
 import pytest
 
 from spnmc.errors import SpnmcError
-from spnmc.model.draw import changed
-from spnmc.record import ChainRecord
+from spnmc.network.draw import changed
+from spnmc.run.record import ChainRecord
 from spnmc.store import RunWriter, datasets, read_run, slim, write_run
 from spnmc.store.names import STATE_ARRAYS
 from tests.store_runs import RECIPE, finished, plain, small_run

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from spnmc.errors import SpnmcError
-from spnmc.model.draw import changed
+from spnmc.network.draw import changed
 from spnmc.store import read_run, write_run
 from tests.store_runs import plain, small_run
 

@@ -13,8 +13,11 @@ import pyarrow.parquet as pq
 import pytest
 import scipy.sparse
 
+from spnmc.columns.chunks import read_cells, read_chunks
+from spnmc.columns.schema import Schema
+from spnmc.columns.training import read_training
 from spnmc.errors import SpnmcError
-from spnmc.table import Schema, assemble, read_cells, read_chunks, read_training, source, write_table
+from spnmc.table import assemble, source, write_table
 
 FORMATS = ["csv", "tsv", "csv.gz", "parquet"]
 

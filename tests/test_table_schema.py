@@ -8,8 +8,11 @@ import pandas as pd
 import pytest
 import scipy.sparse
 
+from spnmc.columns.chunks import read_cells
+from spnmc.columns.schema import Schema
+from spnmc.columns.training import read_training
 from spnmc.errors import SpnmcError
-from spnmc.table import Schema, read_cells, read_training, source
+from spnmc.table import source
 
 
 @pytest.fixture

@@ -8,8 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from spnmc.columns.chunks import read_cells, read_chunks
+from spnmc.columns.schema import Schema
+from spnmc.columns.training import read_training
 from spnmc.errors import SpnmcError
-from spnmc.table import ReadOptions, Schema, assemble, read_cells, read_chunks, read_training, text
+from spnmc.table import ReadOptions, assemble, text
 
 MIXED = """species,bill length,mass,year
 Adélie,39.1,3750,2007

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from spnmc.kernels.layout import CHUNK, LANES, NEEDS_PROPOSALS, Rows, Scores, Values, Walk
-from spnmc.kernels.propose import propose_blocks
-from spnmc.kernels.reassign import reassign_rows
-from spnmc.kernels.score import score_rows
-from spnmc.model.workspace import fit_rows, fit_values, fit_walk
+from spnmc.kernels.base.struct import CHUNK, LANES
+from spnmc.kernels.mcmc.propose import propose_tiles
+from spnmc.kernels.mcmc.reassign import reassign_rows
+from spnmc.kernels.network.structs import NEEDS_PROPOSALS, Rows, Scores, Values, Walk
+from spnmc.kernels.queries.score import score_rows
+from spnmc.network.workspace import fit_rows, fit_values, fit_walk
 from spnmc.sampling.seating import Seating, paths_of
 from tests.exactness.cases import KINDS, MIXTURE_TREE, mixed_leaves
 from tests.exactness.states import cells_of, draw_state, network_of
@@ -22,11 +23,11 @@ def proposed(model, table, n_rows):
     prior = network_of(draw_state(model, 0, random.Random(0)))
     seating = Seating(cells_of(model.leaves, table), prior, None, 0)
     seating.sweep(1, blind=True)
-    net, rows = seating.net, fit_rows(Rows(n_blocks=-(-n_rows // LANES)), seating.net)
+    net, rows = seating.net, fit_rows(Rows(n_tiles=-(-n_rows // LANES)), seating.net)
     walk = fit_walk(Walk(is_threaded=1, batch_size=n_rows, span=len(table), stride=1, stop=1), net, rows)
     values = fit_values(Values(), net)
     assert reassign_rows(net, seating.table, rows, values, paths_of(seating.paths), walk) == NEEDS_PROPOSALS
-    propose_blocks(net, rows, values, walk)
+    propose_tiles(net, rows, values, walk)
     return seating, rows, walk
 
 
@@ -47,7 +48,7 @@ def test_every_row_is_visited_once_and_proposed_from_its_own_cells(kind, n_rows)
 
     net, scores = seating.net, Scores(log_prob=np.zeros(n_rows))
     score_rows(
-        net, seating.table, fit_rows(Rows(n_blocks=1), net), fit_values(Values(), net), scores, 0, n_rows
+        net, seating.table, fit_rows(Rows(n_tiles=1), net), fit_values(Values(), net), scores, 0, n_rows
     )
     np.testing.assert_allclose(walk.slot_log_prob[:n_rows], scores.log_prob[rows.row[:n_rows]], atol=1e-4)
 

@@ -8,13 +8,14 @@ from threading import Event
 
 import numpy as np
 
-from spnmc.cells import Cells
-from spnmc.kernels.layout import HALF, LANES, Draw, Rows, Scores, Table, Values
-from spnmc.kernels.score import score_rows
-from spnmc.kernels.upward import prepare
-from spnmc.model.columns import Columns
-from spnmc.model.network import unpack
-from spnmc.model.workspace import fit_rows, fit_values, table_of
+from spnmc.cells.layout import CellLayout
+from spnmc.cells.rows import Cells
+from spnmc.kernels.base.struct import HALF, LANES
+from spnmc.kernels.network.structs import CellArrays, Draw, Rows, Scores, Values
+from spnmc.kernels.passes.upward import prepare
+from spnmc.kernels.queries.score import score_rows
+from spnmc.network.pools import unpack
+from spnmc.network.workspace import fit_rows, fit_values, table_of
 
 EDGES_PER_CALL = 2**28  # rows times edges: tens of milliseconds, so that Ctrl-C is heard
 
@@ -23,10 +24,10 @@ class Workspace:
     """Grows to the largest circuit that it has served. Setting `stop` ends its thread's work."""
 
     def __init__(self) -> None:
-        self.rows, self.values, self.stop = Rows(n_blocks=1), Values(), Event()
+        self.rows, self.values, self.stop = Rows(n_tiles=1), Values(), Event()
 
     def calls(self, circuit: Circuit, rows: range) -> Iterator[tuple[int, int]]:
-        """Make room for the circuit, and cut the rows into short kernel calls of whole blocks."""
+        """Make room for the circuit, and cut the rows into short kernel calls of whole tiles."""
         fit_rows(self.rows, circuit.net)
         fit_values(self.values, circuit.net)
         for first in rows[:: circuit.rows_per_call]:
@@ -38,7 +39,7 @@ class Workspace:
 class Circuit:
     """Read-only once made, so threads may share it."""
 
-    def __init__(self, draw: Draw, columns: Columns) -> None:
+    def __init__(self, draw: Draw, columns: CellLayout) -> None:
         self.net = net = unpack(draw, columns)
         prepare(net)
         work = net.n_edges + HALF * (net.n_leaves + net.n_moments + net.n_columns)
@@ -51,7 +52,7 @@ class Circuit:
         self.score(table_of(cells), range(cells.n_rows), scores, Workspace())
         return scores.log_prob
 
-    def score(self, table: Table, rows: range, scores: Scores, space: Workspace) -> np.ndarray:
+    def score(self, table: CellArrays, rows: range, scores: Scores, space: Workspace) -> np.ndarray:
         """Write these rows' places of `scores`, and return a view of them."""
         for first, last in space.calls(self, rows):
             score_rows(self.net, table, space.rows, space.values, scores, first, last)

@@ -6,13 +6,13 @@ import math
 
 import numpy as np
 
-from spnmc.cells import Cells
+from spnmc.cells.rows import Cells
 from spnmc.circuit.circuit import Workspace
 from spnmc.circuit.expectation import impute
 from spnmc.circuit.mixture import Mixture, encode
-from spnmc.kernels.layout import CHUNK, LANES
-from spnmc.kernels.max_product import Completions, complete_rows
-from spnmc.model.workspace import table_of
+from spnmc.kernels.base.struct import CHUNK, LANES
+from spnmc.kernels.queries.max_product import Completions, complete_rows
+from spnmc.network.workspace import table_of
 
 
 def max_product(mixture: Mixture, cells: Cells, threads: int | None = None) -> np.ndarray:

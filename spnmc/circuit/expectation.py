@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spnmc.cells import Cells
+from spnmc.cells.layout import CellLayout
+from spnmc.cells.rows import Cells
 from spnmc.circuit.circuit import Workspace
 from spnmc.circuit.mixture import Mixture, batches, hide
-from spnmc.kernels.flows import Flows, expect_rows
-from spnmc.kernels.layout import CHUNK, LANES, NONE
-from spnmc.kernels.struct import aligned_zeros
-from spnmc.model.columns import Columns, offsets, stretches
-from spnmc.model.workspace import table_of
+from spnmc.kernels.base.struct import CHUNK, LANES, aligned_zeros
+from spnmc.kernels.network.structs import NONE
+from spnmc.kernels.queries.flows import Flows, expect_rows
+from spnmc.network.workspace import table_of
+from spnmc.support.arrays import offsets, stretches
 
 
 class Outcomes:
@@ -25,7 +26,7 @@ class Outcomes:
     """
 
     def __init__(
-        self, columns: Columns, chosen: np.ndarray, ones_only: bool = False, odds: bool = False
+        self, columns: CellLayout, chosen: np.ndarray, ones_only: bool = False, odds: bool = False
     ) -> None:
         self.odds = odds
         self.discrete, self.reals = chosen[chosen < columns.n_discrete], chosen[chosen >= columns.n_discrete]
@@ -62,8 +63,8 @@ class Expectation(NamedTuple):
 
 
 def expect(mixture: Mixture, cells: Cells, outcomes: Outcomes, threads: int | None = None) -> Expectation:
-    n_blocks, n_reals, table = -(-cells.n_rows // LANES), len(outcomes.reals), table_of(cells)
-    log_total = np.full(n_blocks * LANES, -np.inf)
+    n_tiles, n_reals, table = -(-cells.n_rows // LANES), len(outcomes.reals), table_of(cells)
+    log_total = np.full(n_tiles * LANES, -np.inf)
     chance = aligned_zeros(len(log_total) * outcomes.n_slots, np.float32)
     moment = aligned_zeros(len(log_total) * 3 * n_reals, np.float64)
 
@@ -81,8 +82,8 @@ def expect(mixture: Mixture, cells: Cells, outcomes: Outcomes, threads: int | No
                 expect_rows(net, table, space.rows, space.values, flows, first, last)
 
     def by_row(lanes: np.ndarray, width: int) -> np.ndarray:
-        blocks = lanes.reshape(n_blocks, width, LANES).transpose(0, 2, 1)
-        return blocks.reshape(len(log_total), width)[: cells.n_rows]
+        tiles = lanes.reshape(n_tiles, width, LANES).transpose(0, 2, 1)
+        return tiles.reshape(len(log_total), width)[: cells.n_rows]
 
     mixture.share_rows(work, cells.n_rows, threads)
     flow, total, squares = by_row(moment, 3 * n_reals).reshape(cells.n_rows, n_reals, 3).transpose(2, 0, 1)

@@ -8,15 +8,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from spnmc.circuit.anatomy import Anatomy
+from spnmc.cells.layout import CellLayout
 from spnmc.circuit.expectation import Outcomes, expect
 from spnmc.circuit.mixture import Mixture, batches, encode, no_evidence
 from spnmc.circuit.samples import sample
 from spnmc.errors import SpnmcError
-from spnmc.kernels.intervals import Intervals, integrate_leaves
-from spnmc.kernels.layout import Draw, Network
-from spnmc.model.columns import Columns
-from spnmc.model.draw import changed
+from spnmc.kernels.network.structs import Draw, Network
+from spnmc.kernels.queries.intervals import Intervals, integrate_leaves
+from spnmc.network.anatomy import Anatomy
+from spnmc.network.draw import changed
 
 MOST_COLUMNS = 5000
 QUANTILE_SAMPLES = 4096
@@ -65,11 +65,11 @@ def binned(mixture: Mixture, bins: int, threads: int | None) -> Mixture:
         for rows in batches(QUANTILE_SAMPLES, old.n_columns)
     ]
     cuts = np.quantile(np.concatenate(values), np.arange(1, bins) / bins, axis=0).T
-    new = Columns(old.n_binary, np.append(old.levels, np.full(old.n_reals, bins + 1)), np.empty(0))
+    new = CellLayout(old.n_binary, np.append(old.levels, np.full(old.n_reals, bins + 1)), np.empty(0))
     return Mixture([_binned_draw(draw, old, cuts) for draw in mixture.draws], mixture.weights, new)
 
 
-def _binned_draw(draw: Draw, columns: Columns, cuts: np.ndarray) -> Draw:
+def _binned_draw(draw: Draw, columns: CellLayout, cuts: np.ndarray) -> Draw:
     """A product's real leaves follow its discrete ones, so their bins go at the end of its counts."""
     anatomy, n_reals = Anatomy(draw, columns), columns.n_reals
     reals = np.append(np.arange(n_reals), anatomy.moment_real)  # the priors first

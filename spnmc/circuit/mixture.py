@@ -10,13 +10,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from spnmc.cells import Cells, pack_bits
+from spnmc.cells.layout import CellLayout
+from spnmc.cells.rows import Cells, pack_bits
 from spnmc.circuit.circuit import Circuit, Workspace
 from spnmc.errors import SpnmcError
-from spnmc.kernels.layout import LANES, Draw, Scores
-from spnmc.model.columns import Columns
-from spnmc.model.workspace import table_of
-from spnmc.options import thread_count
+from spnmc.kernels.base.struct import LANES
+from spnmc.kernels.network.structs import Draw, Scores
+from spnmc.network.workspace import table_of
+from spnmc.support.arguments import thread_count
 
 CACHE_BYTES = 2**29
 FEWEST_ROWS = 16 * LANES  # for a thread of its own
@@ -27,7 +28,7 @@ Job = TypeVar("Job")
 class Mixture:
     """A row's answer depends on neither the threads nor the rows beside it. `threads=None` is every CPU."""
 
-    def __init__(self, draws: Sequence[Draw], weights: np.ndarray | None, columns: Columns) -> None:
+    def __init__(self, draws: Sequence[Draw], weights: np.ndarray | None, columns: CellLayout) -> None:
         weights = np.ones(len(draws)) if weights is None else np.asarray(weights, float)
         self.draws = [draw for draw, weight in zip(draws, weights, strict=True) if weight > 0]
         if not self.draws:
@@ -80,7 +81,7 @@ class Mixture:
                 stop.set()
 
     def share_rows(self, work: Callable[[range, Workspace], Any], n_rows: int, threads: int | None) -> None:
-        """Give each thread one stretch of whole blocks."""
+        """Give each thread one stretch of whole tiles."""
         step = max(FEWEST_ROWS, -(-n_rows // (thread_count(threads) * LANES)) * LANES)
         self.share(work, [range(i, min(i + step, n_rows)) for i in range(0, n_rows, step)], threads)
 
@@ -141,10 +142,10 @@ def hide(cells: Cells, hidden: np.ndarray) -> Cells:
     )
 
 
-def encode(matrix: np.ndarray, columns: Columns) -> Cells:
+def encode(matrix: np.ndarray, columns: CellLayout) -> Cells:
     return Cells.from_matrix(matrix, columns.levels, columns.resolution)
 
 
-def no_evidence(columns: Columns) -> Cells:
+def no_evidence(columns: CellLayout) -> Cells:
     """One row, in which every cell is missing."""
     return encode(np.full((1, columns.n_columns), np.nan), columns)

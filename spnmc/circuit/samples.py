@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from spnmc.cells import Cells
+from spnmc.cells.rows import Cells
 from spnmc.circuit.circuit import Workspace
 from spnmc.circuit.mixture import Mixture, batches
-from spnmc.kernels.sample import Samples, sample_rows
-from spnmc.model.workspace import table_of
+from spnmc.kernels.queries.sample import Samples, sample_rows
+from spnmc.network.workspace import table_of
 
 SAMPLES_PER_JOB = 4096  # each job has its own seed, so the threads do not matter
 

@@ -7,14 +7,17 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from spnmc.circuit.anatomy import Anatomy
+from spnmc.cells.layout import CellLayout
 from spnmc.errors import SpnmcError
-from spnmc.kernels.layout import ROOT, Draw
-from spnmc.model.columns import Columns
+from spnmc.kernels.network.structs import ROOT, Draw
+from spnmc.network.anatomy import Anatomy
 
 
 def sparc_json(
-    draws: Sequence[Draw], weights: Sequence[float], columns: Columns, variables: Sequence[int] | None = None
+    draws: Sequence[Draw],
+    weights: Sequence[float],
+    columns: CellLayout,
+    variables: Sequence[int] | None = None,
 ) -> Iterator[str]:
     """The text, a draw at a time. `variables` gives each column its number in the export."""
     if columns.n_reals:
@@ -32,7 +35,7 @@ def sparc_json(
     yield f'{nodes.drain()}\n], "root": {root}}}\n'
 
 
-def draw_json(draw: Draw, columns: Columns) -> str:
+def draw_json(draw: Draw, columns: CellLayout) -> str:
     """One draw, whose variables are its encoded columns."""
     return "".join(sparc_json([draw], [1.0], columns))
 
@@ -40,7 +43,7 @@ def draw_json(draw: Draw, columns: Columns) -> str:
 class _Nodes:
     """Numbers nodes as they are written. A sum or a product of one child is that child."""
 
-    def __init__(self, columns: Columns, variables: Sequence[int]) -> None:
+    def __init__(self, columns: CellLayout, variables: Sequence[int]) -> None:
         self.n_binary, self.widths, self.variables = columns.n_binary, columns.widths.tolist(), variables
         self.count, self.lines = 0, list[str]()
 

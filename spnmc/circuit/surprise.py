@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from spnmc.cells import Cells, concatenate
+from spnmc.cells.rows import Cells, concatenate
 from spnmc.circuit.expectation import Outcomes, expectations, impute
 from spnmc.circuit.mixture import Mixture, batches, hide, no_evidence
 

@@ -10,8 +10,8 @@ import spnmc
 from spnmc import api
 from spnmc.cli.files import protect, protect_file, read_options, write_rows
 from spnmc.cli.flags import one_or_all
-from spnmc.posterior import Posterior
-from spnmc.summary import progress
+from spnmc.posterior.posterior import Posterior
+from spnmc.posterior.summary import progress
 
 
 def fit(args: Namespace) -> None:

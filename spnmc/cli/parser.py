@@ -159,7 +159,7 @@ def _add_model_queries(query: Any) -> None:
 
 
 def _add_run_files(commands: Any) -> None:
-    _command(commands, "summary", "info", "verify a run file, and show its settings and diagnostics")
+    _command(commands, "info", "info", "verify a run file, and show its settings and diagnostics")
 
     report = _command(commands, "outputs", "report", "write a page of plots and diagnostics")
     flags.add_output(report, "report.html", "one self-contained page", required=True)

@@ -20,7 +20,7 @@ import numpy as np
 from spnmc.cli.files import STANDARD_OUTPUT, is_same_file, protect, protect_file, read_options, write_rows
 from spnmc.errors import SpnmcError
 from spnmc.loading import load
-from spnmc.options import chosen_seed, whole_number
+from spnmc.support.arguments import chosen_seed, whole_number
 from spnmc.table import Table
 from spnmc.table.source import MAX_ROWS
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from spnmc.extras import require
-from spnmc.posterior import Posterior
+from spnmc.posterior.posterior import Posterior
 from spnmc.report.regions import outline
 from spnmc.report.style import AS_TEXT, MODEL, label, new_figure, tidy
+from spnmc.support.extras import require
 
 MOST_COLUMNS, MOST_DRAWS = 1000, 16
 _MOST_TICKS, _STRONGEST = 32, 15

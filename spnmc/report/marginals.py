@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from spnmc import answers
-from spnmc.cells import Cells
-from spnmc.posterior import Posterior
+from spnmc.cells.rows import Cells
+from spnmc.columns.column import Column
+from spnmc.posterior import answers
+from spnmc.posterior.posterior import Posterior
 from spnmc.report.style import AS_TEXT, DATA, FAINT, MODEL, label, new_figure, tidy
-from spnmc.table import Column
 from spnmc.table.source import row_ranges
 
 MOST_PANELS = 24

@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from spnmc.diagnostics import diagnose
-from spnmc.extras import require
-from spnmc.posterior import Posterior
+from spnmc.posterior.posterior import Posterior
+from spnmc.posterior.summary import facts, printable
 from spnmc.report.dependence import MOST_COLUMNS, MOST_DRAWS, plot_dependence
 from spnmc.report.marginals import MOST_PANELS, plot_marginals
 from spnmc.report.regions import MOST_REGIONS, outline, plot_regions, shown_chain
 from spnmc.report.traces import plot_traces
-from spnmc.run import Run
-from spnmc.summary import facts, printable
+from spnmc.run.run import Run
+from spnmc.support.extras import require
 from spnmc.table.write import written_aside
 
 _HEAD = """<!doctype html>

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spnmc.errors import SpnmcError
-from spnmc.model.columns import offsets
-from spnmc.posterior import Posterior
-from spnmc.record import TRACES, ChainRecord
+from spnmc.posterior.posterior import Posterior
 from spnmc.report.style import AS_TEXT, FAINT, MODEL, label, new_figure, tidy
-from spnmc.run import Run
+from spnmc.run.record import TRACES, ChainRecord
+from spnmc.run.run import Run
+from spnmc.support.arrays import offsets
 
 MOST_REGIONS = 40
 _LINE = 78  # characters of column names beside a region

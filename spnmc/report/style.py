@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from spnmc.extras import require
-from spnmc.summary import printable
+from spnmc.posterior.summary import printable
+from spnmc.support.extras import require
 
 WIDTH = 10.0  # inches
 MODEL, DATA, FAINT = "#1f5fa8", "#e0a458", "#8a8f98"

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from spnmc.diagnostics import TITLES, traces
-from spnmc.posterior import Posterior
+from spnmc.posterior.posterior import Posterior
 from spnmc.report.style import FAINT, MODEL, new_figure, tidy
-from spnmc.run import Run
+from spnmc.run.run import Run
 
 _NAMED_CHAINS = 10
 _MOST_VECTOR_POINTS = 10_000

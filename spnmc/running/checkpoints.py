@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 from spnmc.errors import SpnmcError
-from spnmc.run import Run
+from spnmc.run.run import Run
 from spnmc.store import RunWriter
 
 SHORTEST_INTERVAL = 2.0

@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from spnmc import options
-from spnmc.cells import concatenate
+from spnmc.cells.rows import concatenate
 from spnmc.errors import SpnmcError
-from spnmc.plan import Schedule
-from spnmc.record import COUNTERS, ChainRecord, ChainState
-from spnmc.run import Run
+from spnmc.run import options
+from spnmc.run.plan import Schedule
+from spnmc.run.record import COUNTERS, ChainRecord, ChainState
+from spnmc.run.run import Run
+from spnmc.run.settings import SAMPLERS
 from spnmc.running.new_labels import read_more_rows
 from spnmc.running.provenance import Provenance
-from spnmc.settings import SAMPLERS
+from spnmc.support.arguments import chosen_seed, one_of, whole_number
 from spnmc.table import ReadOptions
 
 _RANDOM_STATE, _SPAN = COUNTERS.index("random_state"), COUNTERS.index("span")
@@ -25,7 +26,7 @@ _ROWS_ADDED = "rows_added_after_sweep"
 
 def extended(run: Run, sweeps: int | None) -> Run:
     if sweeps is not None:
-        sweeps = options.whole_number("sweeps", sweeps, 1, options.MOST_SWEEPS)
+        sweeps = whole_number("sweeps", sweeps, 1, options.MOST_SWEEPS)
         begun = max(c.sweeps_done + bool(c.state and c.state.counters[_SPAN]) for c in run.chains)
         if sweeps < begun:
             raise SpnmcError(f"sweeps={sweeps} is each chain's total, and this run is already at {begun}")
@@ -40,10 +41,10 @@ def extended(run: Run, sweeps: int | None) -> Run:
 def forked(run: Run, seed: int | None, sampler: str | None) -> Run:
     """The draws so far stay: every sampler has the same posterior."""
     if sampler is not None:
-        sampler = options.one_of("sampler", sampler, SAMPLERS)
+        sampler = one_of("sampler", sampler, SAMPLERS)
         run = replace(run, settings=replace(run.settings, sampler=sampler))
     if seed is not None:
-        seed = options.chosen_seed(seed)
+        seed = chosen_seed(seed)
         chains = tuple(_reseeded(chain, seed) for chain in run.chains)
         run = replace(run, settings=replace(run.settings, seed=seed), chains=chains)
     return run
@@ -69,7 +70,7 @@ def with_more_rows(
     earlier = min(earlier, settings.burn_in)
     further = Schedule(settings.chains, settings.sweeps - earlier, settings.burn_in - earlier, settings.thin)
     if sweeps is not None:
-        if options.whole_number("sweeps", sweeps, 1, options.MOST_SWEEPS) <= done:
+        if whole_number("sweeps", sweeps, 1, options.MOST_SWEEPS) <= done:
             raise SpnmcError(
                 f"sweeps={sweeps} is each chain's total: new rows need more than the {done} done"
             )

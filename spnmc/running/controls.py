@@ -9,13 +9,13 @@ from contextlib import contextmanager
 from typing import Any, Protocol
 
 from spnmc.errors import SpnmcError
-from spnmc.extras import require
-from spnmc.options import seconds, thread_count
 from spnmc.running.progress import Reporter
 from spnmc.running.remote import RemoteChains
 from spnmc.running.stopping import Stop
 from spnmc.running.threads import ThreadedChains
 from spnmc.running.work import Job, Ledger
+from spnmc.support.arguments import seconds, thread_count
+from spnmc.support.extras import require
 
 
 class Chains(Protocol):

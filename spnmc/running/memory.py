@@ -8,11 +8,11 @@ import resource
 from contextlib import suppress
 from pathlib import Path
 
-from spnmc import plan
-from spnmc.cells import Cells
+from spnmc.cells.layout import CellLayout
+from spnmc.cells.rows import Cells
 from spnmc.errors import SpnmcError
-from spnmc.model.columns import Columns
-from spnmc.settings import Settings
+from spnmc.run import plan
+from spnmc.run.settings import Settings
 
 PROGRAM_BYTES = 150e6  # Python, NumPy and Numba
 WORKING_NETWORKS = 6  # a running network has floats beside its counts, and room to grow
@@ -21,7 +21,7 @@ CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 def needed_bytes(cells: Cells, settings: Settings, n_chains: int, n_running: int) -> float:
     """With `n_running` of the chains at work in this process. The number of products is a guess."""
-    columns, steps = Columns.of(cells), plan.path_width(cells, settings)
+    columns, steps = CellLayout.of(cells), plan.path_width(cells, settings)
     products = min(300, 1.5 * math.sqrt(cells.n_rows))  # in each region
     network = products * (4 * columns.n_features + 24 * columns.n_reals + 48 * steps)
     state = 2 * cells.n_rows * steps + network

@@ -8,12 +8,12 @@ from statistics import fmean
 
 import numpy as np
 
-from spnmc.cells import Cells
-from spnmc.run import Run
+from spnmc.cells.rows import Cells
+from spnmc.columns.schema import Schema
+from spnmc.run.run import Run
 from spnmc.running.progress import Progress
 from spnmc.running.validation import spaced_rows
 from spnmc.running.work import Ledger, Status
-from spnmc.table import Schema
 
 
 class Meter:

@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from spnmc.cells import Cells, concatenate
+from spnmc.cells.layout import CellLayout
+from spnmc.cells.rows import Cells, concatenate
+from spnmc.columns.chunks import Chunk, read_chunks
+from spnmc.columns.column import MAX_CATEGORIES, Column
+from spnmc.columns.schema import Schema, listed
 from spnmc.errors import SpnmcError
-from spnmc.model.columns import Columns
-from spnmc.model.draw import changed, without_counts
-from spnmc.record import ChainState
-from spnmc.run import Run
+from spnmc.network.draw import changed, without_counts
+from spnmc.run.record import ChainState
+from spnmc.run.run import Run
 from spnmc.sampling.seating import Seating
-from spnmc.table import Chunk, Column, ReadOptions, Schema, read_chunks
-from spnmc.table.column import MAX_CATEGORIES
-from spnmc.table.schema import listed
+from spnmc.table import ReadOptions
 from spnmc.table.source import column_title
 from spnmc.table.values import Spelling, objects, tidy
 
@@ -78,7 +79,7 @@ def _widened(run: Run, schema: Schema) -> Run:
     )
 
 
-def _wider_prior(leaf_prior: np.ndarray, old: Columns, cells: Cells) -> np.ndarray:
+def _wider_prior(leaf_prior: np.ndarray, old: CellLayout, cells: Cells) -> np.ndarray:
     """A new label comes before the level of unseen ones, with the least weight of any old label."""
     priors = np.split(leaf_prior, old.prior_start[1:-1])
     for j, n_new in enumerate(cells.levels - old.levels, start=old.n_binary):
@@ -86,9 +87,9 @@ def _wider_prior(leaf_prior: np.ndarray, old: Columns, cells: Cells) -> np.ndarr
     return np.concatenate(priors)
 
 
-def _recounted(state: ChainState, old: Columns, cells: Cells) -> ChainState:
+def _recounted(state: ChainState, old: CellLayout, cells: Cells) -> ChainState:
     wider = changed(state.network, leaf_prior=_wider_prior(state.network.leaf_prior, old, cells))
-    empty = without_counts(wider, Columns.of(cells), keep_edges=True)
+    empty = without_counts(wider, CellLayout.of(cells), keep_edges=True)
     seating = Seating(cells, empty, state.paths.copy(), random_state=0)
     seating.count_into(seating.net)
     network, paths = seating.snapshot()

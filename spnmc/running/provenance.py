@@ -16,7 +16,7 @@ import numba
 import numpy as np
 
 from spnmc import __version__
-from spnmc.cells import Cells
+from spnmc.cells.rows import Cells
 
 
 class Provenance:

@@ -10,11 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from spnmc.errors import SpnmcError
-from spnmc.posterior import Posterior
-from spnmc.run import Run
+from spnmc.posterior.posterior import Posterior
+from spnmc.run.early import scoreable
+from spnmc.run.run import Run
 from spnmc.running.checkpoints import Checkpoints
 from spnmc.running.controls import Chains, Controls
-from spnmc.running.early import scoreable
 from spnmc.running.memory import require_room
 from spnmc.running.meter import Meter
 from spnmc.running.progress import Reporter, reporter

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from spnmc.errors import SpnmcError
 
 if TYPE_CHECKING:
-    from spnmc.posterior import Posterior
+    from spnmc.posterior.posterior import Posterior
 
 PATIENCE_SECONDS = 3.0  # signals often come in pairs; only one this long after the first cuts the save short
 

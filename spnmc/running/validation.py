@@ -6,10 +6,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from spnmc.cells import Cells
+from spnmc.cells.layout import CellLayout
+from spnmc.cells.rows import Cells
 from spnmc.circuit.circuit import Circuit
-from spnmc.kernels.layout import Draw
-from spnmc.model.columns import Columns
+from spnmc.kernels.network.structs import Draw
+from spnmc.support.mixing import mixture_weights
 
 PSEUDO_COUNT = 1.0  # validation rows credited to every chain beforehand: a Dirichlet(1 + this) prior
 EM_ROUNDS = 100
@@ -26,24 +27,15 @@ def spaced_rows(cells: Cells) -> Cells:
 def add_draws(log_sum: np.ndarray | None, draws: Iterable[Draw], valid: Cells) -> np.ndarray | None:
     """Add the draws' probabilities of each row, in order, so that a resume rounds as an unbroken run does."""
     for draw in draws:
-        log_prob = Circuit(draw, Columns.of(valid)).log_prob(valid)
+        log_prob = Circuit(draw, CellLayout.of(valid)).log_prob(valid)
         log_sum = log_prob if log_sum is None else np.logaddexp(log_sum, log_prob)
     return log_sum
 
 
 def stacking_weights(log_sums: Sequence[np.ndarray | None], n_draws: Sequence[int]) -> np.ndarray | None:
-    """One weight for each draw, equal within a chain. Both arguments go by chain.
-
-    EM finds the w that maximises sum_rows log(sum_chains w p(row | chain)) + PSEUDO_COUNT sum_chains log w.
-    """
+    """One weight for each draw, equal within a chain. Both arguments go by chain."""
     counts = np.array([count for count in n_draws if count])
     if not len(counts):
         return None
     log_prob = np.array([log_sum for log_sum in log_sums if log_sum is not None]) - np.log(counts)[:, None]
-    prob = np.exp(log_prob - log_prob.max(axis=0))
-    weights = np.full(len(counts), 1 / len(counts))
-    for _ in range(EM_ROUNDS):
-        # einsum, because the rounding of BLAS depends on its thread count.
-        rows_won = weights * np.einsum("cr,r->c", prob, 1 / np.einsum("c,cr->r", weights, prob))
-        weights = (rows_won + PSEUDO_COUNT) / (rows_won + PSEUDO_COUNT).sum()
-    return np.repeat(weights / counts, counts)
+    return np.repeat(mixture_weights(log_prob, EM_ROUNDS, PSEUDO_COUNT) / counts, counts)

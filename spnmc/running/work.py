@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spnmc.cells import Cells
-from spnmc.record import TRACES, ChainRecord
+from spnmc.cells.rows import Cells
+from spnmc.run.record import TRACES, ChainRecord
+from spnmc.run.settings import Settings
 from spnmc.running.validation import add_draws, stacking_weights
 from spnmc.sampling.chain import Chain
-from spnmc.settings import Settings
 
 
 @dataclass(frozen=True, eq=False)

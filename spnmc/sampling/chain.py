@@ -7,18 +7,19 @@ from concurrent.futures import Executor
 
 import numpy as np
 
-from spnmc.cells import Cells
-from spnmc.kernels.layout import LANES, ROOT, Draw
-from spnmc.model.columns import Columns
-from spnmc.model.priors import given_concentration, given_leaf_prior
-from spnmc.plan import ROWS_TO_FILL_LANES
-from spnmc.record import COUNTERS, TRACES, ChainRecord, ChainState
+from spnmc.cells.layout import CellLayout
+from spnmc.cells.rows import Cells
+from spnmc.kernels.base.struct import LANES
+from spnmc.kernels.network.structs import ROOT, Draw
+from spnmc.run.plan import ROWS_TO_FILL_LANES
+from spnmc.run.priors import given_concentration, given_leaf_prior
+from spnmc.run.record import COUNTERS, TRACES, ChainRecord, ChainState
+from spnmc.run.settings import Settings
 from spnmc.sampling.moves.columns import move_columns
 from spnmc.sampling.moves.leaf_priors import resample_leaf_priors
 from spnmc.sampling.moves.weights import resample_weights
 from spnmc.sampling.seating import Seating
-from spnmc.sampling.start import start
-from spnmc.settings import Settings
+from spnmc.sampling.start.clusters import start
 
 STEP_SECONDS = 0.1
 COLUMN_MOVES_EVERY, LEAF_PRIORS_EVERY = 16, 4  # sweeps
@@ -38,7 +39,7 @@ class Chain:
         self.seating = None if record.state is None else self._restore(record.state)
         self._starting = start(cells, settings, record.index)
         self._rows_per_step = LANES
-        self._infer_leaves = np.isnan(given_leaf_prior(Columns.of(cells), settings))
+        self._infer_leaves = np.isnan(given_leaf_prior(CellLayout.of(cells), settings))
 
     @property
     def finished(self) -> bool:

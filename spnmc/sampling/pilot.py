@@ -8,14 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from spnmc.cells import Cells
+from spnmc.cells.layout import CellLayout
+from spnmc.cells.rows import Cells
 from spnmc.circuit.circuit import Circuit
-from spnmc.model.columns import Columns
-from spnmc.model.styles import Recipe, Style, candidate_styles, recipe_of
-from spnmc.plan import EFFORT, row_work
-from spnmc.record import ChainRecord
+from spnmc.run.plan import EFFORT, row_work
+from spnmc.run.record import ChainRecord
+from spnmc.run.settings import Settings
+from spnmc.run.styles import Recipe, Style, candidate_styles, recipe_of
 from spnmc.sampling.chain import Chain
-from spnmc.settings import Settings
+from spnmc.support.mixing import mixture_weights
 
 SWEEPS, BURN_IN, THIN = 10, 4, 3
 FEWEST_ROWS, MOST_ROWS = 1000, 30_000
@@ -49,7 +50,7 @@ def choose_recipe(
                 return None
             chain.step()
         return np.logaddexp.reduce(
-            [Circuit(draw, Columns.of(cells)).log_prob(held_out) for draw in chain.draws]
+            [Circuit(draw, CellLayout.of(cells)).log_prob(held_out) for draw in chain.draws]
         )
 
     with ThreadPoolExecutor(threads) as pool:
@@ -62,10 +63,6 @@ def choose_recipe(
 
 def _shares(log_prob: np.ndarray) -> np.ndarray:
     """The styles' best mixture, sharpened, since a second chain of a good style helps too."""
-    prob = np.exp(log_prob - log_prob.max(axis=0))
-    weights = np.ones(len(prob))
-    for _ in range(100):
-        joint = weights[:, None] * prob
-        weights = (joint / joint.sum(axis=0)).mean(axis=1)
+    weights = mixture_weights(log_prob, rounds=100)
     shares = weights**2 / (weights**2).sum()
     return np.where(shares >= min(SMALLEST_SHARE, shares.max()), shares, 0.0)

@@ -7,10 +7,14 @@ from concurrent.futures import Executor
 
 import numpy as np
 
-from spnmc.cells import Cells
-from spnmc.kernels.layout import (
+from spnmc.cells.layout import CellLayout
+from spnmc.cells.rows import Cells
+from spnmc.kernels.base.struct import LANES
+from spnmc.kernels.mcmc.propose import propose_tiles
+from spnmc.kernels.mcmc.reassign import count_paths, reassign_rows
+from spnmc.kernels.network.packing import renumber_paths
+from spnmc.kernels.network.structs import (
     DONE,
-    LANES,
     NEEDS_PROPOSALS,
     NEEDS_ROOM,
     Draw,
@@ -21,12 +25,8 @@ from spnmc.kernels.layout import (
     Values,
     Walk,
 )
-from spnmc.kernels.packing import renumber_paths
-from spnmc.kernels.propose import propose_blocks
-from spnmc.kernels.reassign import count_paths, reassign_rows
-from spnmc.model.columns import Columns
-from spnmc.model.network import closed_draw, grow, pack, unpack
-from spnmc.model.workspace import fit_rows, fit_values, fit_walk, table_of
+from spnmc.network.pools import closed_draw, grow, pack, unpack
+from spnmc.network.workspace import fit_rows, fit_values, fit_walk, table_of
 
 NARROW_PRODUCTS = 2**16 - 1
 
@@ -35,9 +35,9 @@ class Seating:
     """`paths[row]` lists the row's products, plus 1, in breadth-first order; zeros if it is not seated."""
 
     def __init__(self, cells: Cells, draw: Draw, paths: np.ndarray | None, random_state: int) -> None:
-        self.cells, self.columns, self.table = cells, Columns.of(cells), table_of(cells)
+        self.cells, self.columns, self.table = cells, CellLayout.of(cells), table_of(cells)
         self.walk, self.tally = Walk(), Tally()
-        self._rows, self._values = Rows(n_blocks=1), [Values()]
+        self._rows, self._values = Rows(n_tiles=1), [Values()]
         self.net = Network(random_state=random_state, size_alpha=(), size_gamma=())
         self.replace(draw, paths)
 
@@ -117,9 +117,9 @@ class Seating:
     def resume_pass(
         self, batch_size: int, blind: bool, first: int, span: int, offset: int, stride: int
     ) -> None:
-        walk, n_blocks = self.walk, -(-batch_size // LANES)
-        if n_blocks != self._rows.n_blocks or blind != walk.is_blind:
-            self._rows = fit_rows(Rows(n_blocks=n_blocks), self.net)
+        walk, n_tiles = self.walk, -(-batch_size // LANES)
+        if n_tiles != self._rows.n_tiles or blind != walk.is_blind:
+            self._rows = fit_rows(Rows(n_tiles=n_tiles), self.net)
             fit_walk(walk, self.net, self._rows)
         walk.batch_size, walk.is_blind = batch_size, blind
         walk.first, walk.span, walk.offset, walk.stride = first, span, offset, stride
@@ -131,7 +131,7 @@ class Seating:
         `pool` needs `threads - 1` idle workers. Neither they nor `n_rows` change the result.
         """
         walk, grew = self.walk, False
-        threads = min(threads, self._rows.n_blocks) if pool else 1
+        threads = min(threads, self._rows.n_tiles) if pool else 1
         while len(self._values) < threads:
             self._values.append(fit_values(Values(), self.net))
         walk.stop, walk.is_threaded = min(walk.cursor + n_rows, walk.span), threads > 1
@@ -140,8 +140,8 @@ class Seating:
         ) != DONE:
             if status == NEEDS_PROPOSALS and pool:
                 shares = [(self.net, self._rows, values, walk) for values in self._values[:threads]]
-                others = [pool.submit(propose_blocks, *share) for share in shares[1:]]
-                propose_blocks(*shares[0])
+                others = [pool.submit(propose_tiles, *share) for share in shares[1:]]
+                propose_tiles(*shares[0])
                 for other in others:
                     other.result()
             else:
@@ -160,7 +160,7 @@ class Seating:
 
     def count_into(self, net: Network, with_edges: bool = False) -> None:
         """Count the paths into a network that numbers its products as they do."""
-        rows = fit_rows(Rows(n_blocks=1), net)
+        rows = fit_rows(Rows(n_tiles=1), net)
         span = self.cells.n_rows
         walk = fit_walk(Walk(is_blind=True, batch_size=LANES, span=span, stride=1, stop=span), net, rows)
         while count_paths(net, self.table, rows, self._paths, walk, with_edges) == NEEDS_ROOM:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from spnmc.kernels.layout import Draw
+from spnmc.kernels.network.structs import Draw
 
 FORMAT, VERSION = "spnmc-run", 1
 

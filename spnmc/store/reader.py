@@ -9,19 +9,19 @@ from dataclasses import dataclass, field, replace
 import h5py
 import numpy as np
 
-from spnmc.cells import Cells
+from spnmc.cells.layout import CellLayout
+from spnmc.cells.rows import Cells
+from spnmc.columns.schema import Schema
 from spnmc.errors import SpnmcError
-from spnmc.kernels.layout import Draw
-from spnmc.model.columns import Columns
-from spnmc.model.integrity import check_cells, check_draws, check_state
-from spnmc.model.integrity_draws import require
-from spnmc.record import TRACES, ChainRecord, ChainState
-from spnmc.run import Run
+from spnmc.kernels.network.structs import Draw
+from spnmc.run.record import TRACES, ChainRecord, ChainState
+from spnmc.run.run import Run
 from spnmc.store.datasets import Stored
+from spnmc.store.integrity.draws import require
+from spnmc.store.integrity.runs import check_cells, check_draws, check_state
 from spnmc.store.names import DRAW_ARRAYS, STATE_ARRAYS, STATE_EXTRAS, TABLE_ARRAYS
+from spnmc.store.opening import Source, opened, reporting_damage
 from spnmc.store.settings_json import settings_from_json
-from spnmc.store.source import Source, opened, reporting_damage
-from spnmc.table import Schema
 
 
 @dataclass
@@ -51,7 +51,7 @@ def load(
 
 def _read_posterior(source: Source) -> tuple[Run, list[int]]:
     schema = Schema.from_json(source.text("schema"))
-    columns = Columns(
+    columns = CellLayout(
         schema.n_columns - len(schema.levels) - len(schema.resolution), schema.levels, schema.resolution
     )
     settings = settings_from_json(source.text("settings"), columns)
@@ -128,7 +128,7 @@ def _read_records(
     return chains, [dict(zip(dtypes, arrays, strict=True)) for arrays in zip(*parts, strict=True)]
 
 
-def _read_cells(source: Source, group: str, columns: Columns) -> Cells | None:
+def _read_cells(source: Source, group: str, columns: CellLayout) -> Cells | None:
     if f"{group}/ones" not in source:
         return None
     arrays = {name: source.array(f"{group}/{name}", dtype, ndim=2) for name, dtype in TABLE_ARRAYS.items()}

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from spnmc.model.columns import Columns
-from spnmc.model.integrity import check_settings
-from spnmc.model.regions import RegionGraph
-from spnmc.settings import Settings
+from spnmc.cells.layout import CellLayout
+from spnmc.regions.graph import RegionGraph
+from spnmc.run.settings import Settings
+from spnmc.store.integrity.runs import check_settings
 
 _ARRAYS = ("alpha", "gamma", "leaf_prior")
 
@@ -21,7 +21,7 @@ def settings_to_json(settings: Settings) -> str:
     return json.dumps(record, default=_plain)
 
 
-def settings_from_json(text: str, columns: Columns) -> Settings:
+def settings_from_json(text: str, columns: CellLayout) -> Settings:
     record = dict(json.loads(text))
     record |= {name: np.array(record[name], np.float64) for name in _ARRAYS if record.get(name) is not None}
     if record.get("regions") is not None:

@@ -15,13 +15,13 @@ import h5py
 import numpy as np
 
 from spnmc.errors import SpnmcError
-from spnmc.record import TRACES, ChainState
-from spnmc.run import Run
+from spnmc.run.record import TRACES, ChainState
+from spnmc.run.run import Run
 from spnmc.store.datasets import DatasetWriter
 from spnmc.store.names import DRAW_ARRAYS, FORMAT, STATE_ARRAYS, STATE_EXTRAS, TABLE_ARRAYS, VERSION
+from spnmc.store.opening import opened
 from spnmc.store.reader import Contents, load
 from spnmc.store.settings_json import settings_to_json
-from spnmc.store.source import opened
 from spnmc.store.target import Aside, Target
 
 # A table, or all paths together, larger than this is not compressed, so that a stop stays prompt.

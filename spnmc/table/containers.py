@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from spnmc.errors import SpnmcError
-from spnmc.extras import require
+from spnmc.support.extras import require
 from spnmc.table import arrays, frames
-from spnmc.table.layout import Expected
 from spnmc.table.plain import Table, stack
+from spnmc.table.sniffing import Expected
 from spnmc.table.source import Name, Source
 from spnmc.table.text import open_text
 from spnmc.table.values import ReadOptions, Spelling, is_numeric, objects

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from spnmc.errors import SpnmcError
-from spnmc.extras import require
+from spnmc.support.extras import require
 from spnmc.table.arrays import cast, column_values
 from spnmc.table.source import Block, Fill, Name, Source, row_ranges, rows_per_block
 from spnmc.table.values import Values, is_numeric, objects

@@ -18,8 +18,8 @@ from typing import Any, TextIO
 import numpy as np
 
 from spnmc.errors import SpnmcError
-from spnmc.table.layout import Expected, Layout, find_layout, split
 from spnmc.table.plain import Table
+from spnmc.table.sniffing import Expected, Layout, find_layout, split
 from spnmc.table.source import BLOCK_CELLS, MAX_COLUMNS, Block, Fill, Source
 from spnmc.table.values import (
     LARGEST_EXACT_INTEGER,

@@ -15,8 +15,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from spnmc.errors import SpnmcError
-from spnmc.extras import require
-from spnmc.table.chunks import Chunk
+from spnmc.support.extras import require
 from spnmc.table.containers import PARQUET_SUFFIXES, as_table, library_of
 from spnmc.table.frames import arrow_array
 from spnmc.table.plain import Table
@@ -27,14 +26,13 @@ _SPELLING = Spelling(missing=())
 
 
 def write_table(path: str | os.PathLike[str] | BinaryIO, parts: Any) -> None:
-    """Write one table, or an iterable of its parts: chunks, frames, arrays, or dicts of named columns.
+    """Write one table, or an iterable of its parts: frames, arrays, or dicts of named columns.
 
     The suffix picks the format, and an open binary stream gets CSV. A file appears only once it is whole.
     """
     is_nested_list = isinstance(parts, list) and all(isinstance(row, list | tuple) for row in parts)
-    if is_nested_list or isinstance(parts, Table | Chunk | dict | np.ndarray) or library_of(parts):
+    if is_nested_list or isinstance(parts, Table | dict | np.ndarray) or library_of(parts):
         parts = [parts]
-    parts = (part.table if isinstance(part, Chunk) else part for part in parts)
     if not isinstance(path, str | os.PathLike):
         return _write_text(path, parts, "")
     name = Path(path).name.lower()

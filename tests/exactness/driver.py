@@ -9,12 +9,17 @@ from unittest import mock
 
 import numpy as np
 
-from spnmc.kernels.hyper import count_tables, resample_beta
-from spnmc.kernels.jit import kernel, routine
-from spnmc.kernels.layout import (
-    CHUNK,
+from spnmc.kernels.base.jit import kernel, routine
+from spnmc.kernels.base.rng import uniform
+from spnmc.kernels.base.simd import load_chunk, store
+from spnmc.kernels.base.struct import CACHE_LINE, CHUNK, LANES, Float64s, Int64s, Struct, aligned_zeros
+from spnmc.kernels.mcmc.hyper import count_tables, resample_beta
+from spnmc.kernels.mcmc.propose import propose_tiles
+from spnmc.kernels.mcmc.reassign import reassign_rows
+from spnmc.kernels.network.packing import close_scopes, pack, renumber_paths, unpack
+from spnmc.kernels.network.paths import stored_product
+from spnmc.kernels.network.structs import (
     DONE,
-    LANES,
     NEEDS_PROPOSALS,
     NONE,
     Draw,
@@ -25,17 +30,10 @@ from spnmc.kernels.layout import (
     Values,
     Walk,
 )
-from spnmc.kernels.packing import close_scopes, pack, renumber_paths, unpack
-from spnmc.kernels.paths import stored_product
-from spnmc.kernels.propose import propose_blocks
-from spnmc.kernels.reassign import reassign_rows
-from spnmc.kernels.rng import uniform
-from spnmc.kernels.score import score_rows
-from spnmc.kernels.simd import load_chunk, store
-from spnmc.kernels.struct import CACHE_LINE, Float64s, Int64s, Struct, aligned_zeros
-from spnmc.kernels.upward import prepare
-from spnmc.model import network
-from spnmc.model.workspace import fit_rows, fit_values, fit_walk, table_of
+from spnmc.kernels.passes.upward import prepare
+from spnmc.kernels.queries.score import score_rows
+from spnmc.network import pools as network
+from spnmc.network.workspace import fit_rows, fit_values, fit_walk, table_of
 from spnmc.sampling.seating import paths_of
 
 THIN = 10  # sweeps between scorings, and between repackings
@@ -114,7 +112,7 @@ def _visit_wrongly(net, table, rows, values, paths, walk, tally, job):
     walk.is_threaded = job.fault == UNCORRECTED_BIRTHS
     status = reassign_rows(net, table, rows, values, paths, walk)
     if status == NEEDS_PROPOSALS:
-        propose_blocks(net, rows, values, walk)
+        propose_tiles(net, rows, values, walk)
         walk.slot_log_ratio[0] = math.inf
         status = reassign_rows(net, table, rows, values, paths, walk)
     if walk.n_accepted > n_accepted:
@@ -196,7 +194,7 @@ def compiled_blocks(seating, sampler, queries, counted_rows, n_sweeps, fault=RIG
     )
     repacking = (net_memory, _gather(draw, packed), draw, packed, lengths, cursor)
 
-    rows, tally = fit_rows(Rows(n_blocks=-(-sampler.batch_size // LANES)), net), Tally()
+    rows, tally = fit_rows(Rows(n_tiles=-(-sampler.batch_size // LANES)), net), Tally()
     walk = fit_walk(
         Walk(is_blind=sampler.blind, batch_size=sampler.batch_size, span=n_rows, stride=1), net, rows
     )
@@ -215,7 +213,7 @@ def compiled_blocks(seating, sampler, queries, counted_rows, n_sweeps, fault=RIG
         tally,
         job,
     )
-    scoring = (table_of(queries), fit_rows(Rows(n_blocks=1), net), Scores(log_prob=np.zeros(queries.n_rows)))
+    scoring = (table_of(queries), fit_rows(Rows(n_tiles=1), net), Scores(log_prob=np.zeros(queries.n_rows)))
     while True:
         job.predictive, job.root_products = np.zeros(queries.n_rows), np.zeros(len(counted_rows) + 1)
         if not _run(sampling, repacking, scoring):

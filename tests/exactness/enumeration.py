@@ -11,10 +11,10 @@ from itertools import islice
 
 import numpy as np
 
+from spnmc.cells.layout import CellLayout
 from spnmc.circuit.circuit import Circuit
-from spnmc.kernels.layout import ROOT
-from spnmc.model.columns import Columns
-from spnmc.model.region_tree import RegionTree
+from spnmc.kernels.network.structs import ROOT
+from spnmc.sampling.region_tree import RegionTree
 from tests.exactness.driver import RIGHT, compiled_blocks
 from tests.exactness.states import cells_of, draw_state, seat
 from tests.exactness.verdict import allowed_errors, outliers, standard_error
@@ -65,7 +65,7 @@ class Case:
         if isinstance(self.model.partitions, Learned):
             events.update(self.events_of(tuple(RegionTree.of(draw).home.tolist())))
         assert events <= self.exact.keys(), f"impossible under the model: {events - self.exact.keys()}"
-        predictive = np.exp(Circuit(draw, Columns.of(self.query_cells)).log_prob(self.query_cells))
+        predictive = np.exp(Circuit(draw, CellLayout.of(self.query_cells)).log_prob(self.query_cells))
         return [*predictive, *(name in events for name in islice(self.exact, len(self.queries), None))]
 
     def seating(self, rows, seed):
@@ -147,7 +147,7 @@ def run_moves(case, moves, n_draws, seed=0):
     return estimate_from(case, draws())
 
 
-def estimate_from(case, draws, n_blocks=24):
+def estimate_from(case, draws, n_tiles=24):
     """The first block is burn-in."""
-    blocks = np.array_split(np.array([case.observe(draw) for draw in draws]), n_blocks + 1)
+    blocks = np.array_split(np.array([case.observe(draw) for draw in draws]), n_tiles + 1)
     return Estimate(case, [block.mean(axis=0) for block in blocks[1:]])

@@ -11,7 +11,7 @@ from math import asinh, isfinite, log
 
 import numpy as np
 
-from spnmc.model.columns import Columns
+from spnmc.cells.layout import CellLayout
 from spnmc.sampling.moves import leaf_priors, weights
 from tests.exactness.states import cells_of, draw_state, flat_prior, read, seat, with_parameters
 from tests.exactness.verdict import outliers
@@ -37,7 +37,7 @@ class Scenario:
 
     def __post_init__(self):
         leaves = self.model.leaves
-        columns = Columns.of(cells_of(leaves, [[None] * len(leaves)]))
+        columns = CellLayout.of(cells_of(leaves, [[None] * len(leaves)]))
         self.centre, self.spread, self.on_log = leaf_priors.hyperprior(columns)
         self.entry_kind = np.array([type(leaves[column]).__name__ for column in columns.prior_column])
 

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spnmc.kernels.layout import LANES
-from spnmc.model.regions import Partition, Region, RegionGraph
-from spnmc.record import ChainRecord
+from spnmc.kernels.base.struct import LANES
+from spnmc.regions.graph import Partition, Region, RegionGraph
+from spnmc.run.record import ChainRecord
+from spnmc.run.settings import Settings
 from spnmc.sampling.chain import Chain
 from spnmc.sampling.moves.columns import move_columns
 from spnmc.sampling.moves.leaf_priors import resample_leaf_priors
 from spnmc.sampling.moves.weights import resample_weights
-from spnmc.settings import Settings
 from tests.exactness.states import by_size
 from tests.oracle import GammaPrior, Learned
 

@@ -7,11 +7,11 @@ from math import inf
 
 import numpy as np
 
-from spnmc.cells import Cells
-from spnmc.kernels.layout import Draw
-from spnmc.model.columns import offsets
-from spnmc.model.draw import is_open
+from spnmc.cells.rows import Cells
+from spnmc.kernels.network.structs import Draw
+from spnmc.network.draw import is_open
 from spnmc.sampling.seating import Seating
+from spnmc.support.arrays import offsets
 from tests.oracle import Beta, Dirichlet, GammaPrior, Learned, NormalInverseGamma, simulate
 from tests.oracle.model import value_at
 

@@ -10,13 +10,13 @@ import math
 
 import numpy as np
 
-from spnmc.kernels.layout import Draw
-from spnmc.model.columns import offsets, segment_sums
-from spnmc.model.draw import changed, is_tree_model, without_counts
-from spnmc.model.network import unpack
-from spnmc.model.region_tree import RegionTree, children_of
+from spnmc.kernels.network.structs import Draw
+from spnmc.network.draw import changed, is_tree_model, without_counts
+from spnmc.network.pools import unpack
 from spnmc.sampling.moves.leaf_priors import entry_evidence
+from spnmc.sampling.region_tree import RegionTree, children_of
 from spnmc.sampling.seating import Seating
+from spnmc.support.arrays import offsets, segment_sums
 
 _log_gamma = np.vectorize(math.lgamma, otypes=[float])
 

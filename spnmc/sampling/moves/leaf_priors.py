@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from spnmc.kernels.evidence import apply_priors, leaf_evidence
-from spnmc.kernels.layout import CHUNK, Network, Tally
-from spnmc.model.columns import Columns
-from spnmc.model.network import set_leaf_prior
+from spnmc.cells.layout import CellLayout
+from spnmc.kernels.base.struct import CHUNK
+from spnmc.kernels.mcmc.evidence import apply_priors, leaf_evidence
+from spnmc.kernels.network.structs import Network, Tally
+from spnmc.network.pools import set_leaf_prior
 from spnmc.sampling.seating import Seating
 
 # Inferred parameters have normal priors: a real column's mean directly, the others on their logarithm.
@@ -16,7 +17,7 @@ REAL_CENTRE, REAL_SPREAD = (0.0, -1.0, 0.5, -1.0), (1.0, 2.0, 1.0, 2.5)
 SMALLEST, LARGEST = 1e-6, 1e6
 
 
-def hyperprior(columns: Columns) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def hyperprior(columns: CellLayout) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each entry of `leaf_prior`: its normal's centre and spread, and whether it is on the logarithm."""
     n_discrete = columns.prior_start[columns.n_discrete]
     return tuple(  # type: ignore[return-value]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from spnmc.kernels.hyper import count_tables, resample_beta
+from spnmc.kernels.mcmc.hyper import count_tables, resample_beta
 from spnmc.sampling.seating import Seating
 
 SHAPE, RATE = 1.0, 0.1  # the Gamma prior of an inferred concentration

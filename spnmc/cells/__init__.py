@@ -1,0 +1,1 @@
+"""Encoded rows: what the model sees of any table."""

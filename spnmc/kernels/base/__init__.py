@@ -1,0 +1,1 @@
+"""The JIT, structs, vectors and random numbers."""

@@ -1,0 +1,68 @@
+"""Logarithms and exponentials of whole vectors, which Numba's own do not vectorise."""
+
+import math
+
+from spnmc.kernels.base.jit import inline
+from spnmc.kernels.base.simd import Vec, fma, reinterpret, select, to_float32, to_float64
+
+LOG2_E = math.log2(math.e)
+ROUNDER = 1.5 * 2**23  # adding it rounds a float32 to a whole number, held in the lowest bits
+NEGLIGIBLE = -100.0  # log2; smaller values are raised to it, since subnormal numbers are slow
+C1, C2, C3, C4, C5 = 0.693146856, 0.240222380, 0.0555089295, 0.00967169794, 0.00132186725
+
+
+@inline
+def maximum(left: Vec, right: Vec) -> Vec:
+    return select(left > right, left, right)
+
+
+@inline
+def split(x: Vec) -> tuple[Vec, Vec]:
+    """Positive float32 x as (m, e), with x = m * 2**e and sqrt(1/2) <= m < sqrt(2)."""
+    bits = reinterpret(x)
+    exponent = (bits - 0x3F3504F3) >> 23
+    return reinterpret(bits - (exponent << 23)), to_float32(exponent)
+
+
+@inline
+def log2(x: Vec) -> Vec:
+    """For float32: log m = 2 (s + s^3/3 + s^5/5 + ...), where s = (m - 1) / (m + 1)."""
+    mantissa, exponent = split(x)
+    s = (mantissa - 1.0) / (mantissa + 1.0)
+    square = s * s
+    series = fma(fma(square, 2 * LOG2_E / 7, 2 * LOG2_E / 5), square, 2 * LOG2_E / 3)
+    return fma(fma(series, square, 2 * LOG2_E), s, exponent)
+
+
+@inline
+def exp2(x: Vec) -> Vec:
+    """For float32 x below 127: a least-squares polynomial on [-1/2, 1/2], times a power of two."""
+    x = select(x > NEGLIGIBLE, x, NEGLIGIBLE)
+    rounded = x + ROUNDER
+    rest = x - (rounded - ROUNDER)
+    power = fma(fma(fma(rest, C5, C4), rest, C3), rest, C2)
+    power = fma(fma(power, rest, C1), rest, 1.0)
+    return reinterpret(reinterpret(power) + (reinterpret(rounded) << 23))
+
+
+@inline
+def precise_log(x: Vec) -> Vec:
+    """The natural logarithm of float64, by the series of `log2`."""
+    bits = reinterpret(x)
+    exponent = (bits - 0x3FE6A09E667F3BCD) >> 52
+    mantissa = reinterpret(bits - (exponent << 52))
+    s = (mantissa - 1.0) / (mantissa + 1.0)
+    square = s * s
+    series = fma(fma(fma(square, 2 / 15, 2 / 13), square, 2 / 11), square, 2 / 9)
+    series = fma(fma(fma(fma(series, square, 2 / 7), square, 2 / 5), square, 2 / 3), square, 2.0)
+    return fma(series, s, to_float64(exponent) * math.log(2.0))
+
+
+@inline
+def log_gamma(x: Vec) -> Vec:
+    """log Gamma(x) of float64 up to a constant, by Stirling's series at x + 4."""
+    z = x + 4.0
+    inverse = 1.0 / z
+    square = inverse * inverse
+    tail = fma(fma(fma(square, -1 / 1680, 1 / 1260), square, -1 / 360), square, 1 / 12) * inverse
+    return fma(z - 0.5, precise_log(z), tail - z) - precise_log(x * (x + 1.0) * (x + 2.0) * (x + 3.0))

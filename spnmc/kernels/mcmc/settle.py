@@ -1,0 +1,148 @@
+"""Accept or reject one row's proposed path, by p(new) q(old) / (p(old) q(new)) from the live counts."""
+
+import math
+
+import numpy as np
+
+from spnmc.kernels.base.jit import inline, routine
+from spnmc.kernels.base.maths import LOG2_E, log2
+from spnmc.kernels.base.rng import uniform
+from spnmc.kernels.base.simd import fill_chunk, rarely, total
+from spnmc.kernels.base.struct import LANES
+from spnmc.kernels.mcmc.births import break_stick, complete_path, scan_vacant
+from spnmc.kernels.mcmc.propose import changed_steps, fold
+from spnmc.kernels.network.leaves import count_and_predict, count_reals, real_leaves
+from spnmc.kernels.network.nodes import release_product
+from spnmc.kernels.network.paths import first_step, write_path
+from spnmc.kernels.network.structs import ROOT, Network, Paths, Rows, Walk
+from spnmc.kernels.network.urns import count_at, drop_edge, ensure_edge, holds
+
+
+@inline
+def _count_on_edge(net: Network, walk: Walk, step: int, sign: int) -> int:
+    """Count the row into the step's edge or out of it, and return how many other rows it has."""
+    urn, product, place = walk.step_urn[step], walk.step_product[step], walk.step_edge[step]
+    if rarely(not holds(net, urn, place, product)):
+        walk.step_edge[step] = place = ensure_edge(net, urn, product)
+    edge = net.urn_start[urn] + place
+    net.edge_count[edge] += sign
+    return net.edge_count[edge] - (sign > 0)
+
+
+@inline
+def _vacant_weight(net: Network, walk: Walk, step: int) -> float:
+    """What the step's urn gives to all the products that the proposal could not tell from this one."""
+    return scan_vacant(net, walk.step_urn[step], net.product_partition[walk.step_product[step]], math.inf)[0]
+
+
+@inline
+def _count_and_weigh(net: Network, rows: Rows, walk: Walk, slot: int, path: int, sign: int) -> float:
+    """Add the row to the path's changed steps (sign 1), take it out of them (sign -1), or neither (0).
+
+    Returns log2 p(path, row) given all other rows, without the factors that the slot's two paths share, or
+    that a blind step has in q too. So whatever reads the counts runs before adding, and after taking out.
+    """
+    steps, n_changes = changed_steps(net, walk, slot, path)
+    mantissa, exponent = fill_chunk(np.float32(1.0)), fill_chunk(np.float32(0.0))
+    chance, logarithm, is_sole = 1.0, 0.0, False
+    for entry in range(n_changes):
+        # An urn's total is its owner's count, so the owner is left before it, and joined after it.
+        step = first_step(net, path) + steps[entry if sign < 0 else n_changes - 1 - entry]
+        urn, product = walk.step_urn[step], walk.step_product[step]
+        is_vacant = rarely(net.product_is_vacant[product] != 0) and not walk.step_is_blind[step]
+        weight = _vacant_weight(net, walk, step) if is_vacant and sign >= 0 else 0.0
+        mantissa, exponent = count_and_predict(net, rows, slot, product, sign, mantissa, exponent)
+        n_others = _count_on_edge(net, walk, step, sign)
+        is_sole |= n_others == 0
+        if walk.step_is_blind[step]:
+            continue
+        alpha = net.scope_alpha[net.urn_scope[urn]]
+        if not is_vacant:
+            weight = n_others + alpha * net.product_beta[product]
+        elif sign < 0:
+            weight = _vacant_weight(net, walk, step)
+        others = net.product_count[net.urn_owner[urn]] * (urn != ROOT)  # the root's total cancels
+        chance, logarithm = fold(chance * (weight / (others + alpha)), logarithm)
+    for entry in range(n_changes if net.has_reals else 0):
+        product = walk.step_product[first_step(net, path) + steps[entry]]
+        if sign < 0:
+            count_reals(net, rows, slot, product, -1.0)
+        logarithm += real_leaves(net, rows, slot, product)
+        if sign > 0:
+            count_reals(net, rows, slot, product, 1.0)
+    if sign < 0:
+        walk.left_empty = is_sole
+    return logarithm + math.log2(chance) + np.float64(total(exponent + log2(mantissa)))
+
+
+@routine
+def _leave(net: Network, rows: Rows, walk: Walk, slot: int, path: int) -> float:
+    return _count_and_weigh(net, rows, walk, slot, path, -1)
+
+
+@routine
+def _join(net: Network, rows: Rows, walk: Walk, slot: int, path: int) -> float:
+    return _count_and_weigh(net, rows, walk, slot, path, 1)
+
+
+@routine
+def _weigh(net: Network, rows: Rows, walk: Walk, slot: int, path: int) -> float:
+    return _count_and_weigh(net, rows, walk, slot, path, 0)
+
+
+@routine
+def _seat(net: Network, rows: Rows, walk: Walk, slot: int, path: int) -> None:
+    """`_join`, from which the compiler drops the weighing."""
+    _count_and_weigh(net, rows, walk, slot, path, 1)
+
+
+@routine
+def _abandon(net: Network, walk: Walk, slot: int, path: int) -> None:
+    """Drop the edges and products that the path which lost leaves empty."""
+    steps, n_changes = changed_steps(net, walk, slot, path)
+    for entry in range(n_changes):
+        step = first_step(net, path) + steps[entry]
+        urn, place = walk.step_urn[step], walk.step_edge[step]
+        if count_at(net, urn, place) == 0:
+            drop_edge(net, urn, place)
+            if net.product_count[walk.step_product[step]] == 0:
+                release_product(net, walk.step_product[step])
+
+
+@inline
+def _is_below(share: float, log_ratio: float) -> bool:
+    """share < 2**log_ratio. Since log(x) <= x - 1, most calls need no logarithm."""
+    return (share - 1.0) * LOG2_E < log_ratio or math.log2(share) < log_ratio
+
+
+@routine
+def settle_row(net: Network, rows: Rows, paths: Paths, walk: Walk, slot: int) -> None:
+    """A row with no path yet takes the proposal."""
+    old, new, first_newborn = 2 * slot, 2 * slot + 1, net.n_products
+    differs = walk.is_blind or walk.n_changes[slot] != 0
+    log_old = _leave(net, rows, walk, slot, old) if differs else 0.0
+    if walk.slot_has_unborn[slot]:
+        new = 2 * rows.n_tiles * LANES
+        complete_path(net, rows, walk, slot, new)
+    if walk.is_blind:
+        log_new = _weigh(net, rows, walk, slot, new)
+    else:  # it will nearly always be accepted, so the row moves at once
+        log_new = _join(net, rows, walk, slot, new) if differs else 0.0
+    log_ratio = log_new - log_old + walk.slot_log_ratio[slot]
+    accepted = walk.path_length[old] == 0 or _is_below(uniform(net), log_ratio)
+    if walk.is_blind:
+        _seat(net, rows, walk, slot, new if accepted else old)
+    elif not accepted:
+        _leave(net, rows, walk, slot, new)
+        _seat(net, rows, walk, slot, old)
+    if walk.is_blind or (differs and walk.left_empty):
+        _abandon(net, walk, slot, old if accepted else new)
+    walk.n_accepted += accepted
+    if accepted and differs:
+        write_path(net, paths, rows.row[slot], walk, new)
+        for product in range(first_newborn, first_newborn if net.in_tree_model else net.n_products):
+            break_stick(net, product)
+    if walk.is_blind:
+        walk.log_prob += math.log(2.0) * (log_new if accepted else log_old)
+    else:
+        walk.log_prob += walk.slot_log_prob[slot]

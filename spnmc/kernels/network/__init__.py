@@ -1,0 +1,1 @@
+"""The state of a network, and of the rows that visit it."""

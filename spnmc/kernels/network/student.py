@@ -1,0 +1,74 @@
+"""A real leaf: a Gaussian under a Normal-Inverse-Gamma prior, which predicts a Student t.
+
+A training cell is a value rounded to its column's resolution d, so it adds d**2 / 12 (the *blur*)
+to the squared deviations. That keeps the variance of repeated values away from zero.
+"""
+
+import math
+
+from spnmc.kernels.base.jit import inline, routine
+from spnmc.kernels.base.maths import LOG2_E, log2
+from spnmc.kernels.base.simd import Vec, fma, select
+from spnmc.kernels.network.structs import Network
+
+
+@inline
+def posterior_of(
+    net: Network, real: int, n: float, total: float, squares: float
+) -> tuple[float, float, float, float]:
+    """(mean, kappa, shape, rate), given the moments of the leaf's rows."""
+    mean, kappa = net.real_prior[4 * real], net.real_prior[4 * real + 1]
+    shape, rate = net.real_prior[4 * real + 2], net.real_prior[4 * real + 3]
+    centre = (kappa * mean + total) / (kappa + n)
+    spread = max(squares + kappa * mean * mean - (kappa + n) * centre * centre, 0.0)
+    return centre, kappa + n, shape + 0.5 * n, rate + 0.5 * (spread + n * net.real_blur[real])
+
+
+@routine
+def student_of(
+    net: Network, real: int, n: float, total: float, squares: float
+) -> tuple[float, float, float, float]:
+    """log2 density(x) = peak - power * log2(1 + sharpness * (x - centre)**2)"""
+    centre, kappa, shape, rate = posterior_of(net, real, n, total, squares)
+    sharpness = kappa / (2.0 * rate * (kappa + 1.0))
+    # Gamma(shape + 1/2) / Gamma(shape), by its series in 1 / shape once that is small.
+    ratio, large = 1.0, shape
+    while large < 6.0:
+        ratio *= large / (large + 0.5)
+        large += 1.0
+    inverse = 1.0 / large
+    series = inverse * (-1 / 8 + inverse * inverse * (1 / 192 - inverse * inverse / 640))
+    peak = 0.5 * math.log2(ratio * ratio * large * sharpness / math.pi) + series * LOG2_E
+    return centre, sharpness, shape + 0.5, peak
+
+
+@inline
+def student_lanes(x: Vec, centre: float, sharpness: float, power: float, peak: float) -> Vec:
+    gap = x - centre
+    excess = gap * gap * sharpness
+    excess = select(excess < 1e37, excess, 1e37)
+    rounded = excess + 1.0
+    # A large power would magnify the rounding of 1 + excess, so what that lost is added back.
+    logarithm = fma((excess - (rounded - 1.0)) / rounded, LOG2_E, log2(rounded))
+    return fma(logarithm, -power, peak)
+
+
+@routine
+def cell_log_likelihood(net: Network, real: int, n: float, total: float, squares: float, x: float) -> float:
+    """log2 of the evidence with the training cell x, over the evidence without it."""
+    centre, sharpness, power, peak = student_of(net, real, n, total, squares)
+    blur = 0.5 * net.real_blur[real] / posterior_of(net, real, n, total, squares)[3]
+    return peak - power * math.log2(1.0 + sharpness * (x - centre) ** 2 + blur)
+
+
+@routine
+def real_log_evidence(net: Network, real: int, n: float, total: float, squares: float) -> float:
+    _, kappa, shape, rate = posterior_of(net, real, n, total, squares)
+    _, prior_kappa, prior_shape, prior_rate = posterior_of(net, real, 0.0, 0.0, 0.0)
+    return (
+        math.lgamma(shape)
+        - math.lgamma(prior_shape)
+        + prior_shape * math.log(prior_rate)
+        - shape * math.log(rate)
+        + 0.5 * (math.log(prior_kappa / kappa) - n * math.log(2.0 * math.pi))
+    )

@@ -1,0 +1,1 @@
+"""The upward and the downward pass."""

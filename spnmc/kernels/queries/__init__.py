@@ -1,0 +1,1 @@
+"""Scores, expectations, samples and completions."""

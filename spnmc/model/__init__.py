@@ -1,1 +1,0 @@
-"""The state of a network as flat arrays, its priors and its invariants."""

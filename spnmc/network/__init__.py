@@ -1,0 +1,1 @@
+"""A network of counts: its memory, and its packed form, the draw."""

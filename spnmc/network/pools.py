@@ -1,0 +1,168 @@
+"""A network's memory: unpacking a draw into it, growing it, and packing it again."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from spnmc.cells.layout import CellLayout
+from spnmc.kernels.base.struct import CHUNK, HALF
+from spnmc.kernels.network import packing as kernels
+from spnmc.kernels.network.structs import NEEDS_ROOM, NONE, Draw, Network, Packing
+from spnmc.network.draw import is_open, is_tree_model, partition_shape
+
+# Each pool's arrays, with their entries per node.
+POOLS: dict[str, dict[str, int]] = {
+    **{
+        pool + "s": {name: 1 for name in Network.FIELDS if name.startswith(pool + "_")}
+        for pool in ("scope", "product", "urn", "edge")
+    },
+    "partitions": {
+        f"partition_{name}": 1
+        for name in ("scope", "weight", "column_start", "real_start", "child_start", "chunk_start")
+    },
+    "partition_columns": {"partition_column": 1},
+    "partition_children": {"partition_child": 1},
+    "chunks": {"chunk_feature": HALF, "chunk_prior": CHUNK, "chunk_scored": CHUNK},
+    "leaves": {"leaf_count": CHUNK, "leaf_weight": CHUNK},
+    "moments": {"leaf_moment": 3, "leaf_student": 4},
+}
+del POOLS["scopes"]["scope_mask"]  # its width depends on the table
+
+
+def _one_path(net: Network) -> dict[str, int]:
+    """The most that one row's births can add to each pool. The kernels keep watch on edges themselves."""
+    steps, chunks = net.max_steps, net.n_features // HALF + net.max_steps
+    structure = {"partition_columns": net.n_columns, "chunks": chunks}
+    structure |= dict.fromkeys(("scopes", "partitions", "partition_children"), steps)
+    nodes = {"products": steps, "urns": 2 * steps, "edges": 16 * steps, "leaves": chunks}
+    return (
+        nodes
+        | {"moments": net.n_columns - net.n_discrete}
+        | {k: v * net.is_open for k, v in structure.items()}
+    )
+
+
+def _reserve(net: Network, limits: dict[str, int]) -> None:
+    nodes = {pool: int(limits[pool]) + spare + 1 for pool, spare in _one_path(net).items()}
+    for pool in nodes:
+        setattr(net, f"max_{pool}", limits[pool])
+    lengths = {name: n * width for pool, n in nodes.items() for name, width in POOLS[pool].items()}
+    net.allocate(scope_mask=nodes["scopes"] * net.n_words, **lengths)
+
+
+def grow(net: Network) -> None:
+    """Double every pool that can fill. No node's number changes."""
+    _reserve(
+        net,
+        {pool: getattr(net, f"max_{pool}") * (2 if spare else 1) for pool, spare in _one_path(net).items()},
+    )
+
+
+def set_leaf_prior(net: Network, columns: CellLayout, leaf_prior: np.ndarray) -> None:
+    weights = columns.feature_prior(leaf_prior).astype(np.float32)
+    net.leaf_prior = leaf_prior
+    net.feature_prior = np.vstack([weights, np.ones((1, 2), np.float32)]).ravel()
+    log_prior = np.log2(weights / weights.sum(axis=1, dtype=np.float64, keepdims=True))
+    log_prior[columns.n_binary :, 1] = 0.0
+    net.feature_log_prior = log_prior.ravel()
+    net.real_prior = columns.real_prior(leaf_prior).ravel()
+
+
+def unpack(draw: Draw, columns: CellLayout, spare_paths: int = 0) -> Network:
+    """A network of a valid draw. With `spare_paths` it can change: it has scope masks and room for births."""
+    n_scopes, n_partitions = len(draw.scope_size), len(draw.partition_scope)
+    longest = columns.n_columns + columns.n_reals
+    net = Network(
+        in_tree_model=is_tree_model(draw),
+        is_open=is_open(draw),
+        is_fixed=n_partitions == n_scopes and not is_open(draw),
+        max_steps=longest if is_open(draw) else min(n_scopes, longest),
+        n_columns=columns.n_columns,
+        n_binary=columns.n_binary,
+        n_discrete=columns.n_discrete,
+        n_features=columns.n_features,
+        has_reals=columns.n_reals > 0,
+        column_feature=columns.feature_start,
+        real_blur=columns.resolution**2 / 12,
+        n_words=-(-columns.n_columns // 64) if spare_paths else 0,
+    )
+    set_leaf_prior(net, columns, draw.leaf_prior)
+    n_features, n_reals, n_children = partition_shape(draw, columns)
+    n_chunks = -(-n_features // HALF)
+    n_products = np.bincount(draw.product_partition, minlength=n_partitions) + (draw.partition_weight > 0)
+    n_urns = 1 + n_scopes + n_products @ n_children
+    used = {
+        "scopes": n_scopes,
+        "partitions": n_partitions,
+        "partition_columns": len(draw.partition_column),
+        "partition_children": len(draw.partition_child),
+        "chunks": n_chunks.sum(),
+        "products": n_products.sum(),
+        "urns": n_urns,
+        "edges": len(draw.edge_product) * 5 // 4 + n_urns + 4 * n_products.sum(),
+        "leaves": n_products @ n_chunks,
+        "moments": n_products @ n_reals,
+    }
+    if spare_paths:
+        used["edges"] *= 4
+        used = {
+            pool: used[pool] + max(used[pool] // 2, spare_paths * n) * (n > 0)
+            for pool, n in _one_path(net).items()
+        }
+    _reserve(net, used)
+    net.allocate(column_scratch=columns.n_columns + 2, mask_scratch=net.n_words)
+    net.n_buckets = net.max_scopes + 1
+    net.bucket_scope = np.full(net.n_buckets, NONE, np.int32)
+    lengths = {"n_scopes": n_scopes, "n_partitions": n_partitions, "n_products": len(draw.product_partition)}
+    kernels.unpack(net, draw, Packing(has_missing=len(draw.leaf_missing) > 0, **lengths))
+    return net
+
+
+def pack(net: Network) -> tuple[Draw, Packing]:
+    """The live nodes, and their new numbers."""
+    room = {
+        "scope": net.n_scopes,
+        "partition_column": net.partition_column_start[net.n_partitions],
+        "partition_child": net.partition_child_start[net.n_partitions],
+        "partition": net.n_partitions,
+        "product": net.n_products,
+        "urn": net.n_urns,
+        "edge": net.n_edges,
+        "leaf_moment": 3 * net.n_moments,
+        "leaf": HALF * net.n_leaves,
+    }
+    pools = {
+        name: name if name in room else name.split("_")[0] for name in Draw.FIELDS if name != "leaf_prior"
+    }
+    draw = Draw(**{name: np.zeros(room[pool], Draw.FIELDS[name][1]) for name, pool in pools.items()})
+    packing = Packing(
+        **{f"new_{pool}": np.full(room[pool], NONE, np.int32) for pool in ("scope", "partition", "product")}
+    )
+    kernels.pack(net, draw, packing)
+    used = {
+        "scope": packing.n_scopes,
+        "partition_column": packing.n_columns,
+        "partition_child": packing.n_children,
+        "partition": packing.n_partitions,
+        "product": packing.n_products,
+        "urn": packing.n_urns,
+        "edge": packing.n_edges,
+        "leaf_moment": packing.n_moments,
+        "leaf": packing.n_leaves,
+    }
+    arrays = {name: getattr(draw, name)[: used[pool]].copy() for name, pool in pools.items()}
+    if not arrays["leaf_missing"].any():
+        arrays["leaf_missing"] = ()
+    return Draw(leaf_prior=net.leaf_prior.copy(), **arrays), packing
+
+
+def closed_draw(net: Network, columns: CellLayout, seed: int) -> Draw:
+    """The network as a finite, normalised SPN. The seed matters only under random partitions."""
+    draw, _ = pack(net)
+    if not net.is_open:
+        return draw
+    copy, cursor = unpack(draw, columns, spare_paths=16), Packing()
+    copy.random_state, copy.size_alpha, copy.size_gamma = seed, net.size_alpha, net.size_gamma
+    while kernels.close_scopes(copy, cursor) == NEEDS_ROOM:
+        grow(copy)
+    return pack(copy)[0]

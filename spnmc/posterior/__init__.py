@@ -1,0 +1,1 @@
+"""Queries in the user's terms."""

@@ -1,0 +1,255 @@
+"""The posterior as users ask it questions: their tables in, and their tables out."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spnmc.cells.rows import Cells
+from spnmc.columns.chunks import read_cells, read_chunks
+from spnmc.errors import SpnmcError
+from spnmc.network.anatomy import circuit_size
+from spnmc.posterior import answers
+from spnmc.posterior.answers import Dependence, Marginal, Surprise
+from spnmc.posterior.streaming import RowStreams
+from spnmc.support.arguments import chosen_seed, one_of, whole_number
+from spnmc.table import ReadOptions, assemble
+from spnmc.table.source import MAX_ROWS
+from spnmc.table.write import written_aside
+
+
+class Posterior(RowStreams):
+    """The mixture of a run's draws. See docs/queries.md.
+
+    `rows` is any table or a file's path, and `read_options` says how to read a text file. `threads` defaults
+    to the CPUs that the process may use, and never changes an answer. Each row query also has an `iter_`
+    form, which yields the answer in chunks.
+    """
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Posterior, (self.run,)
+
+    def __repr__(self) -> str:
+        settings, n_draws = self.run.settings, len(self.run.draws)
+        return (
+            f"<spnmc.Posterior: {settings.model} model, {settings.partitions} partitions, "
+            f"{self.schema.describe()[0]}; chains: {len(self.run.chains)}, draws: {n_draws}, "
+            f"edges: {self.size:,}>"
+        )
+
+    @cached_property
+    def size(self) -> int:
+        """The edges of the posterior as one plain SPN."""
+        weights = itertools.repeat(1) if self.run.weights is None else self.run.weights
+        return circuit_size(list(itertools.compress(self.run.draws, weights)), self.run.columns)
+
+    def labels(self, column: Any) -> tuple[Any, ...]:
+        """A column's labels, in the order of `predict_proba`. A real column has none."""
+        return self.schema.modelled[self.schema.index(column)].labels
+
+    def log_prob(
+        self,
+        rows: Any,
+        given: Any = None,
+        *,
+        spread: bool = False,
+        threads: int | None = None,
+        read_options: ReadOptions | None = None,
+    ) -> Any:
+        """Each row's log-probability in nats, a missing cell summed out; or that of the rest `given` columns.
+
+        With `spread=True`, a pair: those, and their standard deviations over the draws.
+        """
+        return _joined(
+            self.iter_log_prob(rows, given, spread=spread, threads=threads, read_options=read_options)
+        )
+
+    def sample(
+        self,
+        n: int,
+        given: Mapping[Any, Any] | None = None,
+        seed: int | None = None,
+        *,
+        threads: int | None = None,
+    ) -> Any:
+        """n independent rows that hold the `given` {column: value}, as the kind of table that was fitted."""
+        return answers.renumbered(assemble(self.iter_sample(n, given, seed, threads=threads)))
+
+    def impute(
+        self,
+        rows: Any,
+        *,
+        confidence: bool = False,
+        imputations: int | None = None,
+        seed: int | None = None,
+        threads: int | None = None,
+        read_options: ReadOptions | None = None,
+    ) -> Any:
+        """The same table, with each missing cell's likeliest label, or mean, given the rest of its row.
+
+        With `confidence=True`, a pair: that, and a table of each filled label's probability, or of each
+        filled number's standard deviation. With `imputations=m` (and a `seed`), a list of m tables,
+        in which each row's missing cells are sampled together.
+        """
+        return _joined(
+            self.iter_impute(
+                rows,
+                confidence=confidence,
+                imputations=imputations,
+                seed=seed,
+                threads=threads,
+                read_options=read_options,
+            )
+        )
+
+    def complete(
+        self, rows: Any, *, threads: int | None = None, read_options: ReadOptions | None = None
+    ) -> Any:
+        """The same table, with each row's missing cells set to values that are probable together.
+
+        This is approximate: max-product finds the likeliest single path, not the likeliest sum of paths.
+        """
+        return assemble(self.iter_complete(rows, threads=threads, read_options=read_options))
+
+    def predict_proba(
+        self,
+        rows: Any,
+        column: Any,
+        *,
+        spread: bool = False,
+        threads: int | None = None,
+        read_options: ReadOptions | None = None,
+    ) -> Any:
+        """[rows, `labels(column)`] given each row's other cells; for a real column [rows, (mean, deviation)].
+
+        The column's own value is ignored, and the table may lack it. With `spread=True`, a pair: that array,
+        and the standard deviation of each of its entries over the draws.
+        """
+        return _joined(
+            self.iter_predict_proba(rows, column, spread=spread, threads=threads, read_options=read_options)
+        )
+
+    def predict(
+        self, rows: Any, column: Any, *, threads: int | None = None, read_options: ReadOptions | None = None
+    ) -> np.ndarray:
+        """Each row's likeliest label of the column, or its mean, given the row's other cells."""
+        return np.concatenate(
+            list(self.iter_predict(rows, column, threads=threads, read_options=read_options))
+        )
+
+    def marginals(self, given: Mapping[Any, Any] | None = None) -> dict[Any, Marginal]:
+        """Each column's distribution by its name, in the table's order; or the others' `given` values."""
+        from spnmc.circuit.expectation import marginals
+
+        found = marginals(self.mixture, answers.evidence(self.schema, given))
+        in_order = sorted(found, key=self.schema.positions.__getitem__)
+        return {self.schema.names[j]: Marginal.of(self.schema.modelled[j], found[j]) for j in in_order}
+
+    def mutual_information(
+        self, columns: Any = None, *, bins: int = 12, max_draws: int | None = None, threads: int | None = None
+    ) -> Dependence:
+        """Between each two `columns` (default: all), in nats, with each one's entropy on the diagonal.
+
+        A real column is cut into `bins` equally likely intervals, which gives a lower bound. `max_draws`
+        trades exactness for time, by using only that many draws, spread over the chains.
+        """
+        from spnmc.circuit.information import mutual_information
+
+        chosen = (
+            np.argsort(self.schema.positions) if columns is None else answers.indices(self.schema, columns)
+        )
+        mixture = self.mixture
+        if max_draws is not None:
+            mixture = mixture.thinned(whole_number("max_draws", max_draws, 1, MAX_ROWS))
+        nats = mutual_information(mixture, chosen, whole_number("bins", bins, 2, 256), threads)
+        return Dependence([self.schema.names[index] for index in chosen], nats)
+
+    def surprising(
+        self,
+        rows: Any = None,
+        n: int = 10,
+        *,
+        cells: int = 3,
+        threads: int | None = None,
+        read_options: ReadOptions | None = None,
+    ) -> list[Surprise]:
+        """The n least probable rows (by default, of training), each with its least expected `cells`."""
+        from spnmc.circuit.surprise import explain, least_probable
+
+        if rows is not None:
+            parts: Iterable[Cells] = (c.cells for c in read_chunks(rows, self.schema, options=read_options))
+        elif self.run.cells is not None:
+            parts = [self.run.cells]
+        else:
+            raise SpnmcError("a slim run has no training rows: give the rows to search")
+        n, cells = (
+            whole_number("the number of rows", n, 1, MAX_ROWS),
+            whole_number("cells", cells, 0, MAX_ROWS),
+        )
+        numbers, log_probs, found = least_probable(self.mixture, parts, n, threads)
+        nats, expected = explain(self.mixture, found, threads)
+        records = zip(numbers, log_probs, found.to_matrix(), expected, nats, strict=True)
+        return [Surprise.of(self.schema, cells, *record) for record in records]
+
+    def compress(
+        self,
+        fraction: float = 0.1,
+        *,
+        max_edges: int | None = None,
+        rows: Any = None,
+        seed: int | None = 0,
+        threads: int | None = None,
+        read_options: ReadOptions | None = None,
+    ) -> Posterior:
+        """A slim posterior with at most that `fraction` of the edges (or `max_edges`), and most of the fit.
+
+        It is chosen to explain `rows`, best ones held out from training; by default, the mixture's samples.
+        """
+        from spnmc.posterior.compression import compress, compressed_run, edge_budget, trust
+
+        budget = edge_budget(self.size, fraction, max_edges)
+        cells = None if rows is None else read_cells(rows, self.schema, options=read_options)
+        small = compress(
+            self.mixture, budget, cells, trust(self.run), np.random.default_rng(chosen_seed(seed)), threads
+        )
+        return Posterior(compressed_run(self.run, small))
+
+    def save(self, path: str | os.PathLike[str], slim: bool = False, force: bool = False) -> None:
+        """Write a run file. A `slim` one holds no training rows, and cannot be resumed."""
+        from spnmc import store
+
+        store.write_run(store.slim(self.run) if slim else self.run, path, force=force)
+
+    def export(self, path: str | os.PathLike[str], format: str = "sparc") -> None:
+        """Write the whole posterior as sparc-pc's JSON, or its heaviest draw's regions as Graphviz "dot"."""
+        from spnmc.circuit.sparc import sparc_json
+        from spnmc.posterior.dot import dot_text
+
+        mixture, schema = self.mixture, self.schema
+        if one_of("format", format, ("sparc", "dot")) == "dot":
+            parts = dot_text(mixture.draws, mixture.weights, mixture.columns, schema.modelled)
+        else:
+            variables = np.argsort(np.argsort(schema.positions)).tolist()
+            parts = sparc_json(mixture.draws, mixture.weights.tolist(), mixture.columns, variables)
+        with written_aside(Path(path)) as file:
+            file.writelines(part.encode(errors="replace") for part in parts)
+
+    def to_arviz(self) -> Any:
+        """The chains' traces, as a DataTree."""
+        from spnmc.diagnostics import to_arviz
+
+        return to_arviz(self.run)
+
+
+def _joined(parts: Iterable[Any]) -> Any:
+    """One answer from those of the chunks, which may each be a tuple or a list of tables."""
+    parts = list(parts)
+    if isinstance(parts[0], tuple | list):
+        return type(parts[0])(map(assemble, zip(*parts, strict=True)))
+    return assemble(parts)

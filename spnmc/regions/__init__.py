@@ -1,0 +1,1 @@
+"""Region trees and graphs: which cells belong together."""

@@ -1,0 +1,1 @@
+"""A run at rest: its settings, its schedule and its chains' records."""

@@ -1,0 +1,38 @@
+"""A whole run at rest: what a run file holds, and what a posterior is made from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from spnmc.cells.layout import CellLayout
+from spnmc.cells.rows import Cells
+from spnmc.columns.schema import Schema
+from spnmc.kernels.network.structs import Draw
+from spnmc.run.record import ChainRecord
+from spnmc.run.settings import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    settings: Settings
+    schema: Schema
+    chains: tuple[ChainRecord, ...]  # by index; one task of a job array holds only some
+    cells: Cells | None = None  # the training rows; None in a slim file
+    valid: Cells | None = None
+    weights: np.ndarray | None = None  # float64, one for each of `draws`, summing to 1; None if equal
+    provenance: tuple[dict[str, Any], ...] = ()  # one JSON record for each fit, resume or merge
+
+    @property
+    def draws(self) -> list[Draw]:
+        return [draw for chain in self.chains for draw in chain.draws]
+
+    @property
+    def columns(self) -> CellLayout:
+        levels, resolution = (
+            np.asarray(self.schema.levels, np.int32),
+            np.asarray(self.schema.resolution, float),
+        )
+        return CellLayout(self.schema.n_columns - len(levels) - len(resolution), levels, resolution)

@@ -1,0 +1,1 @@
+"""A chain's first state: its clusters and its region tree."""

@@ -1,0 +1,1 @@
+"""Check everything in a file that the kernels take on trust. Loads no Numba."""

@@ -1,0 +1,1 @@
+"""Small helpers that know no table and no model."""
