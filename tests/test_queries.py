@@ -155,7 +155,7 @@ def test_answers_depend_on_neither_threads_nor_cache_nor_chunks(monkeypatch):
     copy = pickle.loads(pickle.dumps(binary_posterior()))
     for query, answer in zip(queries, expected, strict=True):
         assert np.array_equal(query(copy, threads=3), answer, equal_nan=True)
-    monkeypatch.setattr(source, "BLOCK_CELLS", 1)
+    monkeypatch.setattr(source, "SLAB_CELLS", 1)
     for query, answer in zip(queries[:4], expected, strict=False):
         assert np.array_equal(query(copy), answer, equal_nan=True)
     parts = list(copy.iter_impute(rows))

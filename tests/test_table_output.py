@@ -24,7 +24,7 @@ FORMATS = ["csv", "tsv", "csv.gz", "parquet"]
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(source, "BLOCK_CELLS", 0)
+    monkeypatch.setattr(source, "SLAB_CELLS", 0)
 
 
 @pytest.fixture

@@ -153,7 +153,7 @@ def test_a_column_that_is_zero_for_many_blocks_is_still_real(monkeypatch):
     matrix = np.zeros((2000, 2))
     matrix[1500:, 0], matrix[::2, 1] = np.random.default_rng(0).gamma(2, size=500), 1
     schema, cells = read_training(matrix)
-    monkeypatch.setattr(source, "BLOCK_CELLS", 0)
+    monkeypatch.setattr(source, "SLAB_CELLS", 0)
     blocked_schema, blocked = read_training(matrix)
     assert blocked_schema == schema
     assert schema.names == [1, 0]

@@ -173,7 +173,7 @@ def test_codes_keep_their_spelling(saved):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_every_parser_gives_the_same_rows_whatever_the_blocks(saved, monkeypatch, seed):
-    monkeypatch.setattr(text, "BLOCK_CELLS", 0)
+    monkeypatch.setattr(text, "SLAB_CELLS", 0)
     random = np.random.default_rng(seed)
     truth = random.integers(0, 2, (3000, 3)).astype(float)
     truth[1000:, 1:][random.random((2000, 2)) < 0.002] = np.nan

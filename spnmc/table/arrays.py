@@ -11,7 +11,7 @@ import numpy as np
 
 from spnmc.errors import SpnmcError
 from spnmc.table.plain import Table, as_array
-from spnmc.table.source import Block, Fill, Source, row_ranges
+from spnmc.table.source import Fill, Slab, Source, row_ranges
 from spnmc.table.values import Values, is_numeric
 
 
@@ -23,14 +23,14 @@ def open_array(data: Any, flat_is_row: bool) -> Source:
         what = f"an array of shape {array.shape}" if array.ndim else type(data).__name__
         raise SpnmcError(f"expected a table of rows and columns, or a file's path, not {what}")
 
-    def blocks() -> Iterator[Block]:
+    def slabs() -> Iterator[Slab]:
         for rows in row_ranges(*array.shape):
             part = _unmasked(array[rows.start : rows.stop])
             values = part if is_numeric(part) else [column_values(column) for column in part.T]
-            yield Block(values, rows, partial(_fill_array, part))
+            yield Slab(values, rows, partial(_fill_array, part))
 
     dtype = "str" if array.dtype.kind in "SUT" else array.dtype.name
-    return Source("array", None, [dtype] * array.shape[1], blocks, len(array))
+    return Source("array", None, [dtype] * array.shape[1], slabs, len(array))
 
 
 def _unmasked(part: np.ndarray) -> np.ndarray:
@@ -68,13 +68,13 @@ def open_sparse(data: Any) -> Source:
     def fill(part: np.ndarray, fills: dict[int, Fill]) -> Any:
         return type(data)(_fill_array(part, fills))
 
-    def blocks() -> Iterator[Block]:
+    def slabs() -> Iterator[Slab]:
         by_row = data.tocsr()
         for rows in row_ranges(*data.shape):
             part = by_row[rows.start : rows.stop].toarray()
-            yield Block(part, rows, partial(fill, part))
+            yield Slab(part, rows, partial(fill, part))
 
-    return Source("sparse", None, [data.dtype.name] * data.shape[1], blocks, data.shape[0])
+    return Source("sparse", None, [data.dtype.name] * data.shape[1], slabs, data.shape[0])
 
 
 def open_plain(table: Table) -> Source:
@@ -85,13 +85,13 @@ def open_plain(table: Table) -> Source:
             columns[position][new.rows] = new.values
         return replace(table, columns=columns)
 
-    def blocks() -> Iterator[Block]:
+    def slabs() -> Iterator[Slab]:
         for rows in row_ranges(*table.shape):
             columns = [column[rows.start : rows.stop] for column in table.columns]
-            yield Block(list(map(column_values, columns)), rows, partial(fill, columns))
+            yield Slab(list(map(column_values, columns)), rows, partial(fill, columns))
 
     dtypes = [column.dtype.name if is_numeric(column) else "object" for column in table.columns]
-    return Source("file", table.names, dtypes, blocks, len(table), spelling=table.spelling)
+    return Source("file", table.names, dtypes, slabs, len(table), spelling=table.spelling)
 
 
 def cast(values: np.ndarray, dtype: str) -> np.ndarray:

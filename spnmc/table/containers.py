@@ -89,8 +89,8 @@ def as_table(data: Any) -> Table:
         return data
     source = _open_object(data, flat_is_row=False)
     parts = [
-        Table(source.names, [_as_array(block.column(j)) for j in range(source.width)])
-        for block in source.blocks()
+        Table(source.names, [_as_array(slab.column(j)) for j in range(source.width)])
+        for slab in source.slabs()
     ]
     return assemble(parts)
 
@@ -123,7 +123,7 @@ def build(
 
 
 def assemble(parts: Iterable[Any]) -> Any:
-    """Join filled chunks, or decoded samples, into one table of their kind."""
+    """Join filled slabs, or decoded samples, into one table of their kind."""
     parts = list(parts)
     first, library = parts[0], library_of(parts[0])
     if len(parts) == 1:

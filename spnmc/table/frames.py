@@ -12,7 +12,7 @@ import numpy as np
 from spnmc.errors import SpnmcError
 from spnmc.support.extras import require
 from spnmc.table.arrays import cast, column_values
-from spnmc.table.source import Block, Fill, Name, Source, row_ranges, rows_per_block
+from spnmc.table.source import Fill, Name, Slab, Source, row_ranges, rows_per_slab
 from spnmc.table.values import Values, is_numeric, objects
 
 
@@ -33,13 +33,13 @@ def open_pandas(frame: Any) -> Source:
     dtypes = list(frame.dtypes)
     is_matrix = len(set(dtypes)) == 1 and isinstance(dtypes[0], np.dtype) and dtypes[0].kind in "biuf"
 
-    def blocks() -> Iterator[Block]:
+    def slabs() -> Iterator[Slab]:
         for rows in row_ranges(*frame.shape):
             part = frame.iloc[rows.start : rows.stop]
             values = part.to_numpy() if is_matrix else [pandas_values(column) for _, column in part.items()]
-            yield Block(values, rows, partial(_fill_pandas, part))
+            yield Slab(values, rows, partial(_fill_pandas, part))
 
-    return Source("pandas", pandas_names(frame), list(map(str, dtypes)), blocks, len(frame))
+    return Source("pandas", pandas_names(frame), list(map(str, dtypes)), slabs, len(frame))
 
 
 def pandas_names(frame: Any) -> list[Name] | None:
@@ -98,13 +98,13 @@ def build_pandas(names: list[Name], columns: list[np.ndarray], dtypes: list[str]
 
 
 def open_polars(frame: Any) -> Source:
-    def blocks() -> Iterator[Block]:
+    def slabs() -> Iterator[Slab]:
         for rows in row_ranges(*frame.shape):
             part = frame.slice(rows.start, len(rows))
-            yield Block(_merged(list(map(polars_values, part))), rows, partial(_fill_polars, part))
+            yield Slab(_merged(list(map(polars_values, part))), rows, partial(_fill_polars, part))
 
     dtypes = [str(dtype.base_type()) for dtype in frame.dtypes]
-    return Source("polars", frame.columns, dtypes, blocks, len(frame))
+    return Source("polars", frame.columns, dtypes, slabs, len(frame))
 
 
 def polars_values(series: Any) -> Values:
@@ -139,11 +139,11 @@ def build_polars(names: list[Name], columns: list[np.ndarray], dtypes: list[str]
 
 
 def open_arrow(table: Any) -> Source:
-    def blocks() -> Iterator[Block]:
+    def slabs() -> Iterator[Slab]:
         for rows in row_ranges(*table.shape):
-            yield _arrow_block(table.slice(rows.start, len(rows)), rows)
+            yield _arrow_slab(table.slice(rows.start, len(rows)), rows)
 
-    return Source("arrow", table.schema.names, _arrow_dtypes(table.schema), blocks, len(table))
+    return Source("arrow", table.schema.names, _arrow_dtypes(table.schema), slabs, len(table))
 
 
 def open_parquet(path: Path) -> Source:
@@ -152,34 +152,34 @@ def open_parquet(path: Path) -> Source:
     def unreadable(error: Exception) -> SpnmcError:
         return SpnmcError(f"{path}: cannot be read as Parquet: {' '.join(str(error).split())}")
 
-    def blocks() -> Iterator[Block]:
+    def slabs() -> Iterator[Slab]:
         done = 0
         try:
             with parquet.ParquetFile(path) as file:
-                for batch in file.iter_batches(rows_per_block(len(schema)), use_threads=False):
-                    yield _arrow_block(
+                for batch in file.iter_batches(rows_per_slab(len(schema)), use_threads=False):
+                    yield _arrow_slab(
                         arrow.Table.from_batches([batch]), range(done + 1, done + 1 + len(batch))
                     )
                     done += len(batch)
         except (OSError, arrow.ArrowException) as error:
             raise unreadable(error) from None
         if not done:
-            yield _arrow_block(schema.empty_table(), range(0))
+            yield _arrow_slab(schema.empty_table(), range(0))
 
     try:
         with parquet.ParquetFile(path) as file:
             schema, n_rows = file.schema_arrow, file.metadata.num_rows
     except (OSError, arrow.ArrowException) as error:
         raise unreadable(error) from None
-    return Source("file", schema.names, _arrow_dtypes(schema), blocks, n_rows, str(path))
+    return Source("file", schema.names, _arrow_dtypes(schema), slabs, n_rows, str(path))
 
 
 def _arrow_dtypes(schema: Any) -> list[str]:
     return [{"float": "float32", "double": "float64"}.get(str(kind), str(kind)) for kind in schema.types]
 
 
-def _arrow_block(table: Any, rows: range) -> Block:
-    return Block(_merged(list(map(arrow_values, table.columns))), rows, partial(_fill_arrow, table))
+def _arrow_slab(table: Any, rows: range) -> Slab:
+    return Slab(_merged(list(map(arrow_values, table.columns))), rows, partial(_fill_arrow, table))
 
 
 def arrow_values(column: Any) -> Values:

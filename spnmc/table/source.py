@@ -1,4 +1,4 @@
-"""The one form in which every kind of table is read: blocks of rows, in bounded memory."""
+"""The one form in which every kind of table is read: slabs of rows, in bounded memory."""
 
 from __future__ import annotations
 
@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spnmc.errors import SpnmcError
+from spnmc.table.types import ColumnType, column_type
 from spnmc.table.values import Spelling, Values
 
 MAX_COLUMNS = 100_000
 MAX_ROWS = 2**31 - 1
 MAX_CELLS = 10**11
-BLOCK_CELLS = 2**21
+SLAB_CELLS = 2**21
 
 Name = str | int  # a column without a name goes by its position
 
@@ -26,7 +27,7 @@ class Fill(NamedTuple):
     values: np.ndarray  # has a numeric dtype, even when empty, if the column holds numbers
 
 
-class Block(NamedTuple):
+class Slab(NamedTuple):
     values: np.ndarray | list[Values]  # a matrix of numbers, or a list of columns
     row_numbers: Sequence[int]  # as messages name them
     fill: Callable[[dict[int, Fill]], Any]  # these rows as the user's kind of table, with new values
@@ -40,7 +41,7 @@ class Source:
     container: str  # "array", "sparse", "pandas", "polars", "arrow" or "file"
     names: list[Name] | None
     dtypes: list[str]  # one per column, as the container names them
-    blocks: Callable[[], Iterator[Block]]  # each call starts from the first row
+    slabs: Callable[[], Iterator[Slab]]  # each call starts from the first row
     n_rows: int = 0  # where that is known before reading
     path: str = ""
     spelling: Spelling = field(default_factory=Spelling)
@@ -66,7 +67,16 @@ class Source:
 
     def is_category(self, position: int) -> bool:
         """Whether the frame itself types this column as categories."""
-        return self.dtypes[position].lower().startswith(("categor", "enum", "dictionary"))
+        return self.type(position).family == "category"
+
+    def type(self, position: int) -> ColumnType:
+        return column_type(self.dtypes[position])
+
+    def blocks(self) -> Iterator[Slab]:
+        return self.slabs()
+
+
+Block = Slab
 
 
 def check_size(n_rows: int, width: int) -> None:
@@ -80,11 +90,11 @@ def column_title(name: Name) -> str:
     return f"column {name!r}" if isinstance(name, str) else f"column {name} (counting from 0)"
 
 
-def rows_per_block(width: int) -> int:
-    return min(2**16, max(256, BLOCK_CELLS // max(width, 1)))
+def rows_per_slab(width: int) -> int:
+    return min(2**16, max(256, SLAB_CELLS // max(width, 1)))
 
 
 def row_ranges(n_rows: int, width: int) -> Iterator[range]:
-    """The rows of each block. A table of no rows is one empty block."""
-    step = rows_per_block(width)
+    """The rows of each slab. A table of no rows is one empty slab."""
+    step = rows_per_slab(width)
     return (range(start, min(start + step, n_rows)) for start in range(0, max(n_rows, 1), step))

@@ -1,4 +1,4 @@
-"""Delimited text files, read a block of lines at a time."""
+"""Delimited text files, read a slab of lines at a time."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ import numpy as np
 from spnmc.errors import SpnmcError
 from spnmc.table.plain import Table
 from spnmc.table.sniffing import Expected, Layout, find_layout, split
-from spnmc.table.source import BLOCK_CELLS, MAX_COLUMNS, Block, Fill, Source
+from spnmc.table.source import MAX_COLUMNS, SLAB_CELLS, Fill, Slab, Source
 from spnmc.table.values import (
     LARGEST_EXACT_INTEGER,
     LEADING_ZERO,
@@ -47,8 +47,8 @@ def open_text(path: Path, options: ReadOptions, expected: Expected | None) -> So
         except SpnmcError as error:
             raise SpnmcError(f"{path}: {error}") from None
     names: Any = layout.names
-    blocks = partial(_blocks, reopen, layout, path)
-    source = Source("file", names, [""] * layout.width, blocks, path=str(path), spelling=layout.spelling)
+    slabs = partial(_slabs, reopen, layout, path)
+    source = Source("file", names, [""] * layout.width, slabs, path=str(path), spelling=layout.spelling)
     if layout.title_lines:
         source.notices.append(f"skipped {layout.title_lines} line(s) above the table: {head[0][:40]!r}")
     if names and options.header is None and not any(map(layout.spelling.is_word, names)):
@@ -90,22 +90,22 @@ def _head(file: TextIO) -> list[str]:
     return lines
 
 
-def _blocks(reopen: Callable[[], Any], layout: Layout, path: Path) -> Iterator[Block]:
-    size = max(BLOCK_CELLS // 2, min(1000 * layout.width, 2**24))
+def _slabs(reopen: Callable[[], Any], layout: Layout, path: Path) -> Iterator[Slab]:
+    size = max(SLAB_CELLS // 2, min(1000 * layout.width, 2**24))
     with reopen() as file:
         done = sum(1 for _ in islice(file, layout.lines_before_data))
         lines = file.readlines(size)
-        while True:  # a file of no rows is one empty block
+        while True:  # a file of no rows is one empty slab
             matrix = _number_matrix(lines, layout)
             if matrix is not None:
                 numbers = range(done + 1, done + 1 + len(lines))
-                yield Block(matrix, numbers, partial(_fill_lines, lines, layout))
+                yield Slab(matrix, numbers, partial(_fill_lines, lines, layout))
                 done += len(lines)
             else:
                 rows, row_numbers, done = _split_rows(lines, file, done, layout, path)
                 columns = _columns(rows, layout.width, escaped=any("'" in line for line in lines))
                 values = [_numbers_if_plain(column, layout.spelling) for column in columns]
-                yield Block(values, row_numbers, partial(_fill, columns, layout))
+                yield Slab(values, row_numbers, partial(_fill, columns, layout))
             if not (lines := file.readlines(size)):
                 return
 

@@ -124,6 +124,10 @@ def is_numeric(values: Values) -> bool:
     return isinstance(values, np.ndarray) and values.dtype.kind in "biuf"
 
 
+def is_temporal(values: Values) -> bool:
+    return isinstance(values, np.ndarray) and values.dtype.kind in "mM"
+
+
 def factorize(values: Values) -> tuple[list[Any], np.ndarray]:
     """The distinct values, and each cell's place among them."""
     if is_numeric(values):
