@@ -93,7 +93,7 @@ class Source:
     ) -> list[np.ndarray]:
         """The dataset, cut into stretches of these lengths."""
         raw = self._read(name)
-        if raw.ndim != ndim or not np.can_cast(raw.dtype, dtype or raw.dtype):
+        if raw.ndim != ndim or not _fits(raw, np.dtype(dtype or raw.dtype)):
             raise SpnmcError(f"{name} has the wrong type or shape")
         lengths = np.array([len(raw)]) if lengths is None else lengths
         if ((lengths < 0) | (lengths > len(raw))).any() or lengths.sum() != len(raw):
@@ -114,10 +114,12 @@ class Source:
 
     def _read(self, name: str) -> np.ndarray:
         dataset = self._open(name)
-        layout, shape, dtype = dataset.get_create_plist(), dataset.shape, dataset.dtype
-        filters = {layout.get_filter(number)[0] for number in range(layout.get_nfilters())}
+        layout = dataset.get_create_plist()
+        # Before anything else: even the shape of a virtual dataset is found by opening other files.
         if layout.get_layout() == h5d.VIRTUAL or layout.get_external_count():
             raise SpnmcError(f"{name} is stored outside the file")
+        shape, dtype = dataset.shape, dataset.dtype
+        filters = {layout.get_filter(number)[0] for number in range(layout.get_nfilters())}
         if filters - _FILTERS or dtype.kind not in "iuf" or not shape:
             raise SpnmcError(f"{name} is not a plain array of numbers")
         chunk = layout.get_chunk() if layout.get_layout() == h5d.CHUNKED else (0,)
@@ -143,3 +145,12 @@ class Source:
             if step is not last:
                 group = h5g.open(group, step)
         return h5d.open(group, last)
+
+
+def _fits(raw: np.ndarray, dtype: np.dtype) -> bool:
+    """Integers are stored in whichever type suits their values, so it is the values that must fit."""
+    if np.can_cast(raw.dtype, dtype):
+        return True
+    if raw.dtype.kind not in "iu" or dtype.kind != "i":
+        return False
+    return np.iinfo(dtype).min <= int(raw.min(initial=0)) and int(raw.max(initial=0)) <= np.iinfo(dtype).max
