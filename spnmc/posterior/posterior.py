@@ -19,9 +19,9 @@ from spnmc.posterior import answers
 from spnmc.posterior.answers import Dependence, Marginal, Surprise
 from spnmc.posterior.streaming import RowStreams
 from spnmc.support.arguments import chosen_seed, one_of, whole_number
+from spnmc.support.files import written_aside
 from spnmc.table import ReadOptions, assemble
 from spnmc.table.source import MAX_ROWS
-from spnmc.table.write import written_aside
 
 
 class Posterior(RowStreams):

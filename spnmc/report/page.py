@@ -19,7 +19,7 @@ from spnmc.report.regions import MOST_REGIONS, outline, plot_regions, shown_chai
 from spnmc.report.traces import plot_traces
 from spnmc.run.run import Run
 from spnmc.support.extras import require
-from spnmc.table.write import written_aside
+from spnmc.support.files import written_aside
 
 _HEAD = """<!doctype html>
 <html lang="en">

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import signal
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from spnmc.errors import SpnmcError
+from spnmc.support.signals import die, handling
 
 if TYPE_CHECKING:
     from spnmc.posterior.posterior import Posterior
@@ -57,19 +57,17 @@ class Stop:
     @contextmanager
     def on_signals(self) -> Iterator[None]:
         """Turn Ctrl-C and SIGTERM into a request to stop. Python lets only the main thread do that."""
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                if signal.getsignal(number) not in (signal.SIG_IGN, None):
-                    self._handlers[number] = signal.signal(number, self._on_signal)
-        try:
+        heeded = [
+            n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) not in (signal.SIG_IGN, None)
+        ]
+        with handling(heeded, self._on_signal) as self._handlers:
             yield
-        finally:
-            for caught, handler in self._handlers.items():
-                signal.signal(caught, handler)
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         if time.monotonic() > self._signalled + PATIENCE_SECONDS:
-            signal.signal(number, signal.SIG_DFL if number == signal.SIGTERM else self._handlers[number])
+            if number == signal.SIGTERM:
+                die(number)
+            signal.signal(number, self._handlers[number])
             signal.raise_signal(number)
         self._signalled = min(self._signalled, time.monotonic())
         self.reason = signal.Signals(number).name

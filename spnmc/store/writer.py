@@ -17,12 +17,13 @@ import numpy as np
 from spnmc.errors import SpnmcError
 from spnmc.run.record import TRACES, ChainState
 from spnmc.run.run import Run
+from spnmc.store.aside import Aside
 from spnmc.store.datasets import DatasetWriter
 from spnmc.store.names import DRAW_ARRAYS, FORMAT, STATE_ARRAYS, STATE_EXTRAS, TABLE_ARRAYS, VERSION
 from spnmc.store.opening import opened
 from spnmc.store.reader import Contents, load
 from spnmc.store.settings_json import settings_to_json
-from spnmc.store.target import Aside, Target
+from spnmc.support.files import Target
 
 # A table, or all paths together, larger than this is not compressed, so that a stop stays prompt.
 LARGEST_SQUEEZED = 32 * 2**20
@@ -72,8 +73,10 @@ class RunWriter:
         self._refuse_to_replace()
         try:
             # Off the main thread, since Ctrl-C in one of HDF5's callbacks would leave it half closed.
-            with self._target.replacement() as aside, ThreadPoolExecutor(1) as thread:
+            with self._target.replacement() as descriptor, ThreadPoolExecutor(1) as thread:
+                aside = Aside(descriptor, "r+", closefd=False)
                 contents = thread.submit(self._fill, aside, run).result()
+                aside.check()
         except OSError as error:
             kept = "the last good checkpoint is kept" if self._target.path.exists() else "nothing was saved"
             raise SpnmcError(

@@ -5,9 +5,8 @@ from __future__ import annotations
 import csv
 import gzip
 import os
-import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, BinaryIO
@@ -16,6 +15,7 @@ import numpy as np
 
 from spnmc.errors import SpnmcError
 from spnmc.support.extras import require
+from spnmc.support.files import written_aside
 from spnmc.table.containers import PARQUET_SUFFIXES, as_table, library_of
 from spnmc.table.frames import arrow_array
 from spnmc.table.plain import Table
@@ -48,31 +48,6 @@ def write_table(path: str | os.PathLike[str] | BinaryIO, parts: Any) -> None:
                 _write_text(zipped, parts, name.removesuffix(".gz"))
         else:
             _write_text(file, parts, name)
-
-
-@contextmanager
-def written_aside(path: Path) -> Iterator[BinaryIO]:
-    try:
-        if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-            with path.open("wb") as file:
-                yield file
-            return
-        target = path.resolve()
-        aside = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
-        try:
-            with aside.open("xb") as file:
-                if target.exists():
-                    shutil.copymode(target, aside)
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            aside.replace(target)
-        finally:
-            aside.unlink(missing_ok=True)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise SpnmcError(f"{path}: cannot be written: {error.strerror or error}") from None
 
 
 def _write_text(file: Any, parts: Iterable[Any], name: str) -> None:
