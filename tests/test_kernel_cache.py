@@ -1,17 +1,18 @@
 """Kernels compile once, never run stale, and keep the Numba options that they rely on."""
 
-import ast
+import logging
 import os
-import shutil
 import subprocess
 import sys
+from itertools import count
 from pathlib import Path
 
 import numba
 import pytest
 from numba.core.errors import NumbaError
 
-from spnmc import kernels
+import spnmc
+from spnmc.kernels.base import disk_cache, internals
 from spnmc.kernels.base.jit import kernel
 
 NOTICE = "compiling kernels"
@@ -33,68 +34,163 @@ for partitions in "learned", "random":
         chain.step()
     print(Circuit(chain.draws[0], chain.seating.columns).log_prob(cells).sum())
 """
-TINY_KERNELS = {
-    "network/inner": "from spnmc.kernels.base.jit import inline\n@inline\ndef base():\n    return 1\n",
-    "passes/middle": "from spnmc.kernels.network.inner import base\n"
-    "from spnmc.kernels.base.jit import routine\n@routine\ndef twice():\n    return 2 * base()\n",
-    "mcmc/outer": "from spnmc.kernels.base.jit import kernel\nfrom spnmc.kernels.passes.middle import twice\n"
-    "@kernel\ndef answer():\n    return twice()\n",
-}
+FOLDERS = [path.parent.name for path in sorted(Path(spnmc.__file__).parent.glob("kernels/*/__init__.py"))]
+HELPER = '''
+import numpy as np
+from spnmc.kernels.base.jit import inline
+from spnmc.kernels.base.struct import Struct
+
+STEP, TABLE = 1, np.array([0, 0])
+
+class Pair(Struct):
+    left: int
+    right: int
+
+@inline
+def base():
+    """One."""
+    return 1 * STEP + TABLE[1]
+'''
+CALLER = """
+from spnmc.kernels.base.jit import kernel, routine
+from spnmc.kernels.{folder} import helper
+
+@routine
+def twice():
+    return 2 * helper.base()
+
+@kernel
+def answer(pair):
+    return twice() + pair.left
+"""
+EDITED = HELPER.replace("return 1", "return 5")
 
 
-def run(code, folder=None, environment=None):
-    """What a new process prints, and whether it compiled."""
-    done = subprocess.run(
-        [sys.executable, "-B", "-c", code], cwd=folder, env=environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout, NOTICE in done.stderr
+def run(code):
+    return subprocess.run([sys.executable, "-B", "-c", code], capture_output=True, text=True)
 
 
 @pytest.fixture
-def tiny(tmp_path):
-    """A package of the real decorators and three small kernels, and a function that runs it."""
-    folder = tmp_path / "site" / "spnmc" / "kernels"
-    shutil.copytree(Path(kernels.__file__).parent, folder, ignore=shutil.ignore_patterns("__pycache__"))
-    (folder.parent / "__init__.py").touch()
-    for name, source in TINY_KERNELS.items():
-        (folder / f"{name}.py").write_text(source)
-    environment = os.environ | {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path), "NUMBA_CACHE_DIR": ""}
-    code = "from spnmc.kernels.mcmc.outer import answer; print(answer(), end='')"
-    return folder, lambda: run(code, tmp_path / "site", environment)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache" / "spnmc"
+
+
+@pytest.fixture
+def answer(tmp_path, cache, monkeypatch):
+    """Imports a small kernel afresh, each time from another place. Gives its result, and if it compiled."""
+    installs = count()
+
+    def call(helper=HELPER, folder="network"):
+        for name, source in {"helper": helper, "caller": CALLER.format(folder=folder)}.items():
+            module = type(sys)(f"spnmc.kernels.{folder}.{name}")
+            monkeypatch.setitem(sys.modules, module.__name__, module)
+            exec(compile(source, str(tmp_path / f"{name}{next(installs)}.py"), "exec"), vars(module))
+        return module.answer(module.helper.Pair(left=0, right=7)), bool(module.answer.stats.cache_misses)
+
+    return call
 
 
 def test_a_second_process_compiles_nothing_and_agrees(capsys):
     exec(SAMPLE_AND_SCORE, {})
-    assert run(SAMPLE_AND_SCORE) == (capsys.readouterr().out, False)
+    second = run(SAMPLE_AND_SCORE)
+    assert second.stdout == capsys.readouterr().out and NOTICE not in second.stderr
 
 
-def test_an_edit_to_a_helpers_helper_is_compiled(tiny):
-    folder, answer = tiny
-    assert answer() == ("2", True)
-    assert answer() == ("2", False)
-    (folder / "network/inner.py").write_text(TINY_KERNELS["network/inner"].replace("return 1", "return 5"))
-    assert answer() == ("10", True)
+@pytest.mark.parametrize("folder", FOLDERS)
+def test_an_edit_to_a_helpers_helper_is_compiled(answer, folder):
+    assert answer(HELPER, folder) == (2, True)
+    assert answer(HELPER, folder) == (2, False)
+    assert answer(EDITED, folder) == (10, True)
 
 
-def test_a_package_that_cannot_hold_its_cache_uses_the_users(tiny):
-    folder, answer = tiny
-    (
-        folder / "mcmc/__pycache__"
-    ).touch()  # a file in the way stops the superuser too, as permissions would not
-    assert answer() == ("2", True)
-    assert answer() == ("2", False)
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("TABLE = 1,", "TABLE = 3,", (6, True)),
+        ("[0, 0]", "[0, 4]", (10, True)),
+        ("+ TABLE", "* TABLE", (0, True)),
+        ("left: int\n    right", "right: int\n    left", (2, True)),
+        ('"""One."""', '"""Reworded."""\n    # and remarked on', (2, False)),
+    ],
+)
+def test_what_changes_the_code_is_compiled_and_nothing_else(answer, old, new, expected):
+    answer()
+    assert old in HELPER and answer(HELPER.replace(old, new)) == expected
 
 
-def test_kernels_import_each_other_only_as_the_cache_expects():
-    for path in Path(kernels.__file__).parent.rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                line = ast.unparse(node)
-                if "spnmc" in line or line.startswith("from ."):
-                    assert line.startswith("from spnmc.kernels.") and not node.col_offset, (
-                        f"{path.name}: {line}"
-                    )
+def test_a_failed_write_never_brings_old_code_back(answer, monkeypatch):
+    def fail(*arguments):
+        raise OSError("No space left on device")
+
+    answer()
+    with monkeypatch.context() as full:
+        full.setattr(os, "replace", fail)
+        assert answer(EDITED) == (10, True)
+    assert answer(EDITED) == (10, True)
+
+
+def test_another_processor_does_not_load_our_code(answer, monkeypatch):
+    answer()
+    ours = internals.processor
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setattr(internals, "processor", lambda context: ours(context)._replace(features="+other"))
+        assert answer() == (2, True)
+    assert answer() == (2, False)
+
+
+@pytest.mark.parametrize("damage", ["empty", "truncated", "flipped", "another kernel's", "another user's"])
+def test_a_file_that_cannot_be_trusted_costs_one_compile(answer, cache, damage):
+    answer(EDITED)
+    (other,) = cache.iterdir()
+    answer()
+    (path,) = set(cache.iterdir()) - {other}
+    good = path.read_bytes()
+    if damage == "another user's":
+        if os.geteuid():
+            pytest.skip("only the superuser can give a file away")
+        os.chown(path, 1234, -1)
+    else:
+        flipped = good[:2000] + bytes([good[2000] ^ 1]) + good[2001:]
+        damaged = {"empty": b"", "truncated": good[:1000], "flipped": flipped}
+        path.write_bytes(damaged.get(damage, other.read_bytes()))
+    assert answer() == (2, True)
+    assert answer() == (2, False)
+
+
+def test_a_cache_that_cannot_be_written_is_said_once(answer, cache, caplog):
+    cache.parent.touch()  # a file in the way stops the superuser too, as permissions would not
+    disk_cache._say_once.cache_clear()
+    with caplog.at_level(logging.WARNING, "spnmc"):
+        assert answer() == answer() == (2, True)
+    assert caplog.text.count("set NUMBA_CACHE_DIR") == caplog.text.count(NOTICE) == 1
+
+
+def test_the_cache_is_the_users_and_drops_what_was_used_longest_ago(answer, tmp_path, monkeypatch):
+    monkeypatch.delenv("NUMBA_CACHE_DIR")
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    first, second, third = (HELPER.replace("return 1", f"return {number}") for number in (1, 2, 3))
+    answer(first), answer(second), answer(first)
+    size = sum(path.stat().st_size for path in (tmp_path / ".cache" / "spnmc").iterdir())
+    monkeypatch.setattr(disk_cache, "MOST_BYTES", 1.2 * size)
+    assert [answer(source)[1] for source in (third, first, second)] == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("before", "message"),
+    [
+        ("import os; os.environ['NUMBA_DISABLE_JIT'] = '1'", "unset NUMBA_DISABLE_JIT"),
+        ("import numba; del numba.core.compiler.CompileResult._rebuild", "no CompileResult._rebuild"),
+    ],
+)
+def test_a_numba_that_we_cannot_use_is_named_at_import(before, message):
+    assert message in run(f"{before}; import spnmc.kernels.base.jit").stderr.splitlines()[-1]
+
+
+def test_one_file_knows_numbas_internals():
+    files = Path(spnmc.__file__).parent.rglob("*.py")
+    assert [path.name for path in files if "numba.core" in path.read_text()] == ["internals.py"]
 
 
 def test_kernels_run_without_numbas_runtime():

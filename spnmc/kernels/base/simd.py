@@ -10,17 +10,15 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import extending
-from numba.core import cgutils, types
-from numba.core.imputils import lower_builtin
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import models, register_model
+from numba import extending, types
+from numba.extending import lower_builtin, models, register_model
 
+from spnmc.kernels.base.internals import AbstractTemplate, declare_function, infer_global, processor
 from spnmc.kernels.base.struct import CHUNK, LANES
 
 Vec = Any  # a vector, as kernels annotate it
 intrinsic: Any = extending.intrinsic  # Numba's annotations would have callers pass `typing` too
-_I32 = ir.IntType(32)
+_I32, _BYTES = ir.IntType(32), ir.IntType(8).as_pointer()
 
 
 class Vector(types.Type):
@@ -95,15 +93,21 @@ for _symbol, _floats, _ints in [
     _define_operator(_symbol, _floats, _ints)
 
 
+def _element(context: Any, builder: Any, array: Any, args: Any) -> Any:
+    """The address of args[0][args[1]]."""
+    return builder.gep(args[0], [args[1]], source_etype=context.get_data_type(array.dtype))
+
+
 def _address(context: Any, builder: Any, args: Any, vector: Vector) -> Any:
-    return builder.bitcast(builder.gep(args[0], [args[1]]), context.get_value_type(vector).as_pointer())
+    pointer = context.get_value_type(vector).as_pointer()
+    return builder.bitcast(_element(context, builder, vector, args), pointer)
 
 
 def _loader(width: int) -> Callable[..., Vec]:
     def load(typing: Any, array: Any, start: Any) -> Any:
         vector = Vector(array.dtype, width)
         return vector(array, types.int64), lambda context, builder, _, args: builder.load(
-            _address(context, builder, args, vector), align=1
+            _address(context, builder, args, vector), align=1, typ=context.get_value_type(vector)
         )
 
     return intrinsic(load)
@@ -154,7 +158,7 @@ def fma(typing: Any, left: Any, right: Any, addend: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = context.get_value_type(vector)
         name = f"llvm.fmuladd.v{vector.width}f{vector.dtype.bitwidth}"
-        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 3), name)
+        function = declare_function(builder.module, ir.FunctionType(kind, [kind] * 3), name)
         return builder.call(function, _operands(context, builder, signature.args, args, vector))
 
     return vector(left, right, addend), lower
@@ -219,7 +223,7 @@ def permute(typing: Any, vector: Any, places: Any) -> Any:
     """vector[places], for lanes. LLVM finds x86's shuffles only if it is spelled register by register."""
 
     def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        features = context.codegen().magic_tuple()[2].split(",")
+        features = processor(context).features.split(",")
         width = 16 if "+avx512f" in features else 8 if "+avx2" in features else LANES
         registers, result = [list(range(first, first + width)) for first in range(0, LANES, width)], []
         sources = [_shuffle(builder, args[0], register) for register in registers]
@@ -270,7 +274,9 @@ def lowest_bit(typing: Any, bits: Any) -> Any:
 @intrinsic
 def shifted(typing: Any, array: Any, start: Any) -> Any:
     """array[start:]"""
-    return array(array, types.int64), lambda context, builder, _, args: builder.gep(args[0], [args[1]])
+    return array(array, types.int64), lambda context, builder, _, args: _element(
+        context, builder, array, args
+    )
 
 
 @intrinsic
@@ -281,7 +287,7 @@ def count_bits(typing: Any, bits: Any) -> Any:
 
     def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
         kind, name = ir.FunctionType(args[0].type, [args[0].type]), f"llvm.ctpop.v{bits.width}i32"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+        return builder.call(declare_function(builder.module, kind, name), args)
 
     return bits(bits), lower
 
@@ -292,9 +298,7 @@ def rarely(typing: Any, condition: Any) -> Any:
 
     def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
         flag = ir.IntType(1)
-        function = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(flag, [flag] * 2), "llvm.expect.i1"
-        )
+        function = declare_function(builder.module, ir.FunctionType(flag, [flag] * 2), "llvm.expect.i1")
         return builder.call(function, [args[0], flag(0)])
 
     return types.boolean(types.boolean), lower
@@ -315,9 +319,9 @@ def prefetch(typing: Any, array: Any, place: Any) -> Any:
     """Start to bring array[place] into the cache."""
 
     def lower(context: Any, builder: Any, _: Any, args: Any) -> None:
-        address = builder.bitcast(builder.gep(args[0], [args[1]]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        address = builder.bitcast(_element(context, builder, array, args), _BYTES)
+        kind = ir.FunctionType(ir.VoidType(), [_BYTES, _I32, _I32, _I32])
+        function = declare_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [address, _I32(0), _I32(3), _I32(1)])
 
     return types.none(array, types.int64), lower

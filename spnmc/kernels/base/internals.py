@@ -1,0 +1,105 @@
+"""All that we use of Numba beyond its documented interface. Importing this checks that it is still there."""
+
+from __future__ import annotations
+
+import pickle
+from typing import Any, NamedTuple, Protocol
+
+import numba
+from numba import types
+
+from spnmc.errors import SpnmcError
+
+
+def _unsupported(lack: object) -> SpnmcError:
+    return SpnmcError(
+        f"spnmc cannot work with Numba {numba.__version__} ({lack}): install spnmc again, "
+        "which brings a Numba that it supports"
+    )
+
+
+try:
+    from numba.core.caching import NullCache
+    from numba.core.cgutils import get_or_insert_function as declare_function
+    from numba.core.codegen import JITCPUCodegen
+    from numba.core.compiler import CompileResult
+    from numba.core.cpu import CPUTargetOptions
+    from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
+    from numba.core.registry import CPUDispatcher
+    from numba.core.serialize import dumps
+    from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr, infer_global
+except ImportError as error:
+    raise _unsupported(error) from error
+
+__all__ = [
+    "AbstractTemplate",
+    "AttributeTemplate",
+    "declare_function",
+    "infer_getattr",
+    "infer_global",
+    "lower_getattr_generic",
+    "lower_setattr_generic",
+]
+
+BARE = {"_nrt": False, "no_cfunc_wrapper": True}  # no reference counts, and no entry for C
+
+_RELIED_ON: dict[Any, tuple[str, ...]] = {
+    CompileResult: ("_reduce", "_rebuild"),
+    CPUDispatcher: ("get_call_template", "enable_caching"),
+    CPUTargetOptions: (*BARE, "no_cpython_wrapper", "forceinline"),
+    JITCPUCodegen: ("magic_tuple",),
+    NullCache: ("load_overload", "save_overload"),
+}
+for _owner, _names in _RELIED_ON.items():
+    for _name in _names:
+        if not hasattr(_owner, _name):
+            raise _unsupported(f"it has no {_owner.__name__}.{_name}")
+
+if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+    raise SpnmcError("spnmc's kernels use raw pointers, so they must be compiled: unset NUMBA_DISABLE_JIT")
+
+
+class Processor(NamedTuple):
+    triple: str
+    name: str
+    features: str
+
+
+def processor(context: Any) -> Processor:
+    """What Numba compiles for."""
+    return Processor(*context.codegen().magic_tuple())
+
+
+class WideDispatcher(CPUDispatcher):
+    """Takes every integer as int64, so that it is compiled once and not for each width and literal."""
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        wide = [types.int64 if isinstance(arg, types.Integer) else types.unliteral(arg) for arg in args]
+        return super().get_call_template(tuple(wide), kws)
+
+
+class CodeStore(Protocol):
+    def load(self, arguments: Any, target: Processor) -> bytes | None: ...
+
+    def save(self, arguments: Any, target: Processor, code: bytes) -> None: ...
+
+
+class _Cache(NullCache):
+    """Unlike Numba's own, it does not first import Numba's whole runtime, which kernels never call."""
+
+    def __init__(self, store: CodeStore) -> None:
+        self._store = store
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        code = self._store.load(sig, processor(target_context))
+        return code and CompileResult._rebuild(target_context, *pickle.loads(code))
+
+    def save_overload(self, sig: Any, cres: Any) -> None:
+        if not cres.library.has_dynamic_globals:  # addresses, which hold in this process only
+            self._store.save(sig, processor(cres.target_context), dumps(cres._reduce()))
+
+
+def attach_cache(dispatcher: Any, store: CodeStore) -> None:
+    if not isinstance(getattr(dispatcher, "_cache", None), NullCache):
+        raise _unsupported("its dispatchers have no _cache")
+    dispatcher._cache = _Cache(store)
