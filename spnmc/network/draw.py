@@ -9,7 +9,7 @@ import numpy as np
 from spnmc.cells.layout import CellLayout
 from spnmc.kernels.network.structs import Draw
 from spnmc.regions.graph import RegionGraph
-from spnmc.support.arrays import segment_sums
+from spnmc.support.arrays import offsets, segment_sums
 
 
 class PartitionShape(NamedTuple):
@@ -24,6 +24,23 @@ def partition_shape(draw: Draw, columns: CellLayout) -> PartitionShape:
         segment_sums(draw.partition_column >= columns.n_discrete, draw.partition_n_columns),
         draw.partition_n_children,
     )
+
+
+def joint_sizes(draw: Draw) -> np.ndarray:
+    """For each partition, the real cells that share one leaf."""
+    return draw.partition_joint if len(draw.partition_joint) else np.zeros_like(draw.partition_scope)
+
+
+def cross_counts(draw: Draw) -> np.ndarray:
+    """Each product's length in `leaf_cross`."""
+    sizes = joint_sizes(draw)[draw.product_partition].astype(np.int64)
+    return sizes * (sizes - 1) // 2
+
+
+def joint_prior_start(draw: Draw) -> np.ndarray:
+    """Offsets in `joint_prior`, by partition."""
+    sizes = joint_sizes(draw)
+    return offsets((2 + sizes + sizes * sizes) * (sizes > 0))
 
 
 def is_tree_model(draw: Draw) -> bool:
@@ -76,5 +93,6 @@ def without_counts(draw: Draw, columns: CellLayout, keep_edges: bool) -> Draw:
         leaf_count=np.zeros(n_features, np.int32),
         leaf_missing=(),
         leaf_moment=np.zeros(3 * n_reals),
+        leaf_cross=np.zeros(cross_counts(draw).sum()),
         **edges,
     )

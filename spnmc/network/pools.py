@@ -7,8 +7,8 @@ import numpy as np
 from spnmc.cells.layout import CellLayout
 from spnmc.kernels.base.struct import CHUNK, HALF
 from spnmc.kernels.network import packing as kernels
-from spnmc.kernels.network.structs import NEEDS_ROOM, NONE, Draw, Network, Packing
-from spnmc.network.draw import is_open, is_tree_model, partition_shape
+from spnmc.kernels.network.structs import NEEDS_ROOM, NONE, Draw, Network, Packing, joint_room
+from spnmc.network.draw import is_open, is_tree_model, joint_prior_start, joint_sizes, partition_shape
 
 # Each pool's arrays, with their entries per node.
 POOLS: dict[str, dict[str, int]] = {
@@ -18,15 +18,18 @@ POOLS: dict[str, dict[str, int]] = {
     },
     "partitions": {
         f"partition_{name}": 1
-        for name in ("scope", "weight", "column_start", "real_start", "child_start", "chunk_start")
+        for name in ("scope", "weight", "joint", "column_start", "real_start", "child_start", "chunk_start")
     },
     "partition_columns": {"partition_column": 1},
     "partition_children": {"partition_child": 1},
     "chunks": {"chunk_feature": HALF, "chunk_prior": CHUNK, "chunk_scored": CHUNK},
     "leaves": {"leaf_count": CHUNK, "leaf_weight": CHUNK},
     "moments": {"leaf_moment": 3, "leaf_student": 4},
+    "joints": {"leaf_cross": 1, "leaf_joint": 1, "leaf_root": 1},
 }
 del POOLS["scopes"]["scope_mask"]  # its width depends on the table
+
+_OF_THE_PRIOR = ("leaf_prior", "partition_joint", "joint_prior")  # arrays that packing leaves as they are
 
 
 def _one_path(net: Network) -> dict[str, int]:
@@ -37,7 +40,7 @@ def _one_path(net: Network) -> dict[str, int]:
     nodes = {"products": steps, "urns": 2 * steps, "edges": 16 * steps, "leaves": chunks}
     return (
         nodes
-        | {"moments": net.n_columns - net.n_discrete}
+        | {"moments": net.n_columns - net.n_discrete, "joints": int(joint_room(net.partition_joint).sum())}
         | {k: v * net.is_open for k, v in structure.items()}
     )
 
@@ -83,6 +86,9 @@ def unpack(draw: Draw, columns: CellLayout, spare_paths: int = 0) -> Network:
         n_features=columns.n_features,
         has_reals=columns.n_reals > 0,
         column_feature=columns.feature_start,
+        joint_prior=draw.joint_prior,
+        partition_joint=joint_sizes(draw),
+        partition_prior_start=joint_prior_start(draw),
         real_blur=columns.resolution**2 / 12,
         n_words=-(-columns.n_columns // 64) if spare_paths else 0,
     )
@@ -102,6 +108,7 @@ def unpack(draw: Draw, columns: CellLayout, spare_paths: int = 0) -> Network:
         "edges": len(draw.edge_product) * 5 // 4 + n_urns + 4 * n_products.sum(),
         "leaves": n_products @ n_chunks,
         "moments": n_products @ n_reals,
+        "joints": n_products @ joint_room(net.partition_joint),
     }
     if spare_paths:
         used["edges"] *= 4
@@ -111,6 +118,8 @@ def unpack(draw: Draw, columns: CellLayout, spare_paths: int = 0) -> Network:
         }
     _reserve(net, used)
     net.allocate(column_scratch=columns.n_columns + 2, mask_scratch=net.n_words)
+    if len(draw.joint_prior):
+        net.allocate_joint()
     net.n_buckets = net.max_scopes + 1
     net.bucket_scope = np.full(net.n_buckets, NONE, np.int32)
     lengths = {"n_scopes": n_scopes, "n_partitions": n_partitions, "n_products": len(draw.product_partition)}
@@ -129,10 +138,13 @@ def pack(net: Network) -> tuple[Draw, Packing]:
         "urn": net.n_urns,
         "edge": net.n_edges,
         "leaf_moment": 3 * net.n_moments,
+        "leaf_cross": net.n_joints // 2,
         "leaf": HALF * net.n_leaves,
     }
     pools = {
-        name: name if name in room else name.split("_")[0] for name in Draw.FIELDS if name != "leaf_prior"
+        name: name if name in room else name.split("_")[0]
+        for name in Draw.FIELDS
+        if name not in _OF_THE_PRIOR
     }
     draw = Draw(**{name: np.zeros(room[pool], Draw.FIELDS[name][1]) for name, pool in pools.items()})
     packing = Packing(
@@ -148,12 +160,15 @@ def pack(net: Network) -> tuple[Draw, Packing]:
         "urn": packing.n_urns,
         "edge": packing.n_edges,
         "leaf_moment": packing.n_moments,
+        "leaf_cross": packing.n_crosses,
         "leaf": packing.n_leaves,
     }
     arrays = {name: getattr(draw, name)[: used[pool]].copy() for name, pool in pools.items()}
     if not arrays["leaf_missing"].any():
         arrays["leaf_missing"] = ()
-    return Draw(leaf_prior=net.leaf_prior.copy(), **arrays), packing
+    if len(net.joint_prior):  # then the tree is fixed, and no partition's number changes
+        arrays["partition_joint"] = net.partition_joint[: net.n_partitions].copy()
+    return Draw(joint_prior=net.joint_prior.copy(), leaf_prior=net.leaf_prior.copy(), **arrays), packing
 
 
 def closed_draw(net: Network, columns: CellLayout, seed: int) -> Draw:

@@ -65,6 +65,8 @@ def fit_values(values: Values, net: Network) -> Values:
         uniform=LANES,
         pending=LANES,
     )
+    if len(net.joint_prior):
+        values.allocate_joint()
     return values
 
 

@@ -30,6 +30,8 @@ class ChainState:
     log_prob: np.ndarray  # float64 [1]: summed over the pass so far
     size_alpha: np.ndarray  # float64 [columns + 1] under random partitions, else empty
     size_gamma: np.ndarray
+    # float32: what joint leaves count for their missing cells, row by row. Rows not yet seated may have none.
+    fills: np.ndarray = field(default_factory=lambda: np.empty(0, np.float32))
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,7 @@ class Style(NamedTuple):
     clusters: float  # clusters of whole rows, over the square root of the rows
     patterns: float  # 1 to split a cluster, in each region, by the values of that region's columns
     mixtures: float = 0  # 1 to give each real column a sum node of its own
+    joint: float = 0  # 1 for each region's real cells to share a leaf; more to gather so many in a region
 
 
 def candidate_styles(n_rows: int, n_columns: int, has_reals: bool) -> list[Style]:
@@ -50,12 +51,12 @@ def recipe_of(styles: list[Style], shares: np.ndarray) -> Recipe:
 def style_of(recipe: Recipe, index: int) -> Style:
     """Steps of the golden ratio give any number of chains nearly the recipe's shares."""
     place = np.searchsorted(np.cumsum(recipe["share"])[:-1], index * GOLDEN % 1, side="right")
-    return Style(*(recipe[name][place] for name in Style._fields))
+    return Style(**{name: recipe[name][place] for name in Style._fields if name in recipe})
 
 
 def is_recipe(recipe: object) -> bool:
     """Whether a stored recipe can start a chain."""
-    if not isinstance(recipe, dict) or set(recipe) != {*Style._fields, "share"}:
+    if not isinstance(recipe, dict) or {*recipe, "joint"} != {*Style._fields, "share"}:
         return False
     table = np.array(list(recipe.values()), float)
     return table.ndim == 2 and table.size > 0 and bool(((table >= 0) & (table < 1e9)).all())

@@ -90,7 +90,7 @@ def _wider_prior(leaf_prior: np.ndarray, old: CellLayout, cells: Cells) -> np.nd
 def _recounted(state: ChainState, old: CellLayout, cells: Cells) -> ChainState:
     wider = changed(state.network, leaf_prior=_wider_prior(state.network.leaf_prior, old, cells))
     empty = without_counts(wider, CellLayout.of(cells), keep_edges=True)
-    seating = Seating(cells, empty, state.paths.copy(), random_state=0)
+    seating = Seating(cells, empty, state.paths.copy(), random_state=0, fills=state.fills)
     seating.count_into(seating.net)
     network, paths = seating.snapshot()
     return replace(state, network=network, paths=paths)

@@ -16,6 +16,7 @@ from spnmc.run.priors import given_concentration, given_leaf_prior
 from spnmc.run.record import COUNTERS, TRACES, ChainRecord, ChainState
 from spnmc.run.settings import Settings
 from spnmc.sampling.moves.columns import move_columns
+from spnmc.sampling.moves.joint_priors import resample_joint_priors
 from spnmc.sampling.moves.leaf_priors import resample_leaf_priors
 from spnmc.sampling.moves.weights import resample_weights
 from spnmc.sampling.seating import Seating
@@ -84,13 +85,14 @@ class Chain:
                 np.array([walk.log_prob if walk.span else 0.0]),
                 net.size_alpha.copy(),
                 net.size_gamma.copy(),
+                self.seating.fills(),
             )
         return ChainRecord(self.index, state, tuple(self.draws), np.reshape(self.trace, (-1, len(TRACES))))
 
     def _restore(self, state: ChainState) -> Seating:
         random_state, batch_size, first, span, offset, stride, cursor, n_accepted = state.counters.tolist()
         paths = np.pad(state.paths, ((0, self.cells.n_rows - len(state.paths)), (0, 0)))
-        seating = Seating(self.cells, state.network, paths, random_state)
+        seating = Seating(self.cells, state.network, paths, random_state, state.fills)
         seating.net.size_alpha, seating.net.size_gamma = state.size_alpha.copy(), state.size_gamma.copy()
         if span == self.cells.n_rows:
             seating.resume_pass(batch_size, self.settings.sampler == "mh", first, span, offset, stride)
@@ -118,6 +120,8 @@ class Chain:
             move_columns(seating, 4, settings.alpha, settings.gamma if settings.model == "dag" else None)
         if self._infer_leaves.any() and sweep % LEAF_PRIORS_EVERY == 1:
             resample_leaf_priors(seating, self._infer_leaves, rounds=2)
+        if seating.is_joint.any():
+            resample_joint_priors(seating)
         resample_weights(seating, self._infers("alpha", seating), self._infers("gamma", seating))
 
         net, scopes = seating.net, seating.scopes()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from concurrent.futures import Executor
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from spnmc.kernels.network.structs import (
     Values,
     Walk,
 )
+from spnmc.network.fills import dequantised, filled_places, joint_reals
 from spnmc.network.pools import closed_draw, grow, pack, unpack
 from spnmc.network.workspace import fit_rows, fit_values, fit_walk, table_of
 
@@ -34,11 +36,18 @@ NARROW_PRODUCTS = 2**16 - 1
 class Seating:
     """`paths[row]` lists the row's products, plus 1, in breadth-first order; zeros if it is not seated."""
 
-    def __init__(self, cells: Cells, draw: Draw, paths: np.ndarray | None, random_state: int) -> None:
-        self.cells, self.columns, self.table = cells, CellLayout.of(cells), table_of(cells)
+    def __init__(
+        self, cells: Cells, draw: Draw, paths: np.ndarray | None, random_state: int, fills: Any = ()
+    ) -> None:
+        self.cells, self.columns = cells, CellLayout.of(cells)
+        self.is_joint = joint_reals(draw, self.columns)
+        self.table = table_of(dequantised(cells, self.is_joint))
+        self.filled_places = filled_places(cells, self.is_joint)
+        real_fill = np.zeros(cells.reals.size * bool(len(self.filled_places)), np.float32)
+        real_fill[self.filled_places[: len(fills)]] = fills
         self.walk, self.tally = Walk(), Tally()
         self._rows, self._values = Rows(n_tiles=1), [Values()]
-        self.net = Network(random_state=random_state, size_alpha=(), size_gamma=())
+        self.net = Network(random_state=random_state, size_alpha=(), size_gamma=(), real_fill=real_fill)
         self.replace(draw, paths)
 
     def replace(self, draw: Draw, paths: np.ndarray | None) -> None:
@@ -48,6 +57,7 @@ class Seating:
         spare_paths = max(32, min(self.cells.n_rows // 256, 256), 2048 // self.columns.n_columns)
         self.net = net = unpack(draw, self.columns, spare_paths)
         net.random_state, net.size_alpha, net.size_gamma = old.random_state, old.size_alpha, old.size_gamma
+        net.real_fill, net.has_fills = old.real_fill, len(old.real_fill) > 0
         self.paths = np.zeros((self.cells.n_rows, net.max_steps), np.uint16) if paths is None else paths
         self._fit_memory()
         fit_walk(self.walk, net, self._rows)
@@ -83,6 +93,10 @@ class Seating:
         if paths.dtype != np.uint16 and len(draw.product_count) <= NARROW_PRODUCTS:
             paths = paths.astype(np.uint16)
         return draw, paths
+
+    def fills(self) -> np.ndarray:
+        """A copy of what joint leaves count for the missing cells."""
+        return self.net.real_fill[self.filled_places]
 
     def dismantle(self) -> Draw:
         """Pack the network and renumber the paths in place. Only `replace` or `recount` may follow."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from spnmc.kernels.network.structs import Draw
+from spnmc.kernels.network.structs import JOINT_ARRAYS, Draw
 
-FORMAT, VERSION = "spnmc-run", 1
+FORMAT, VERSION = "spnmc-run", 2
 
 # Each array's type in memory. On disk, signed integers are as narrow as their values allow.
 DRAW_ARRAYS: dict[str, type] = {name: dtype for name, (_, dtype) in Draw.FIELDS.items()}
@@ -15,8 +15,10 @@ STATE_EXTRAS: dict[str, type] = {
     "log_prob": np.float64,
     "size_alpha": np.float64,
     "size_gamma": np.float64,
+    "fills": np.float32,
 }
 STATE_ARRAYS = DRAW_ARRAYS | STATE_EXTRAS
+SINCE_VERSION_2 = (*JOINT_ARRAYS, "fills")  # an older file's are empty
 TABLE_ARRAYS: dict[str, type] = {
     "ones": np.uint64,
     "holes": np.uint64,

@@ -70,7 +70,7 @@ class Source:
     """Each dataset that it returns is held in the file itself, and is what the manifest says."""
 
     def __init__(self, file: h5py.File, for_writer: bool) -> None:
-        self._for_writer = for_writer
+        self._for_writer, self.version = for_writer, int(file.attrs["version"])
         self._file, self._room = file, file.id.get_filesize() * _BEST_DEFLATE_RATIO
         self.stored: dict[str, Stored] = {}
         manifest = self._read("manifest").tobytes()

@@ -19,7 +19,7 @@ from spnmc.run.run import Run
 from spnmc.store.datasets import Stored
 from spnmc.store.integrity.draws import require
 from spnmc.store.integrity.runs import check_cells, check_draws, check_state
-from spnmc.store.names import DRAW_ARRAYS, STATE_ARRAYS, STATE_EXTRAS, TABLE_ARRAYS
+from spnmc.store.names import DRAW_ARRAYS, SINCE_VERSION_2, STATE_ARRAYS, STATE_EXTRAS, TABLE_ARRAYS
 from spnmc.store.opening import Source, opened, reporting_damage
 from spnmc.store.settings_json import settings_from_json
 
@@ -115,6 +115,10 @@ def _read_records(
     """The chain and the arrays of each draw, or of each state."""
     if f"{group}/chain" not in source:
         return [], []
+    absent = {
+        name: np.empty(0, dtypes[name]) for name in dtypes if name in SINCE_VERSION_2 and source.version < 2
+    }
+    dtypes = {name: dtype for name, dtype in dtypes.items() if name not in absent}
     chains = source.array(f"{group}/chain", np.int64).tolist()
     lengths = source.array(f"{group}/lengths", np.int64, ndim=2)
     require(set(chains) <= set(indexes), f"{group}/chain names a chain that does not exist")
@@ -125,7 +129,7 @@ def _read_records(
         source.parts(f"{group}/{name}", dtype, sizes)
         for (name, dtype), sizes in zip(dtypes.items(), lengths.T, strict=True)
     ]
-    return chains, [dict(zip(dtypes, arrays, strict=True)) for arrays in zip(*parts, strict=True)]
+    return chains, [dict(zip(dtypes, arrays, strict=True)) | absent for arrays in zip(*parts, strict=True)]
 
 
 def _read_cells(source: Source, group: str, columns: CellLayout) -> Cells | None:

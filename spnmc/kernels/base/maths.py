@@ -35,6 +35,14 @@ def log2(x: Vec) -> Vec:
 
 
 @inline
+def log2_of_one_plus(excess: Vec) -> Vec:
+    """For float32. A large factor would magnify the rounding of 1 + excess, so its loss is added back."""
+    excess = select(excess < 1e37, excess, 1e37)
+    rounded = excess + 1.0
+    return fma((excess - (rounded - 1.0)) / rounded, LOG2_E, log2(rounded))
+
+
+@inline
 def exp2(x: Vec) -> Vec:
     """For float32 x below 127: a least-squares polynomial on [-1/2, 1/2], times a power of two."""
     x = select(x > NEGLIGIBLE, x, NEGLIGIBLE)

@@ -137,7 +137,7 @@ def _converter(dtype: types.Float) -> Callable[..., Vec]:
     return intrinsic(convert)
 
 
-load_lanes, load_chunk = _loader(LANES), _loader(CHUNK)
+load_lanes, load_chunk, load_quad = _loader(LANES), _loader(CHUNK), _loader(4)
 fill_lanes, fill_chunk = _filler(LANES), _filler(CHUNK)
 to_float32, to_float64 = _converter(types.float32), _converter(types.float64)
 

@@ -7,6 +7,7 @@ from spnmc.kernels.base.struct import CHUNK, HALF
 from spnmc.kernels.network.nodes import mark_stale, members_of, nth_scope, order_scopes, set_chunk_prior
 from spnmc.kernels.network.structs import Network, Tally
 from spnmc.kernels.network.student import real_log_evidence
+from spnmc.kernels.network.wishart import joint_log_normaliser
 
 
 @kernel
@@ -66,3 +67,15 @@ def leaf_evidence(net: Network, tally: Tally) -> None:
                     sums[0] + sums[HALF] * (column < net.n_binary) - sums[CHUNK] * (level == 0)
                 )
                 place += 1
+
+
+@kernel
+def joint_evidence(net: Network, tally: Tally) -> None:
+    """Into a tally of zeros: log p(cells and fills) of each scope's joint leaves, up to a constant."""
+    for scope in range(net.n_scopes):
+        members, n_members = members_of(net, scope)
+        partition = net.product_partition[members[0]]
+        if net.partition_joint[partition]:
+            of_prior = joint_log_normaliser(net, members[0])  # the template
+            for member in range(1, n_members):
+                tally.evidence[partition] += joint_log_normaliser(net, members[member]) - of_prior

@@ -16,6 +16,7 @@ from spnmc.kernels.network.nodes import release_product
 from spnmc.kernels.network.paths import first_step, write_path
 from spnmc.kernels.network.structs import ROOT, Network, Paths, Rows, Walk
 from spnmc.kernels.network.urns import count_at, drop_edge, ensure_edge, holds
+from spnmc.kernels.network.wishart import redraw_fills
 
 
 @inline
@@ -67,7 +68,7 @@ def _count_and_weigh(net: Network, rows: Rows, walk: Walk, slot: int, path: int,
         product = walk.step_product[first_step(net, path) + steps[entry]]
         if sign < 0:
             count_reals(net, rows, slot, product, -1.0)
-        logarithm += real_leaves(net, rows, slot, product)
+        logarithm += real_leaves(net, rows, slot, product, sign > 0)
         if sign > 0:
             count_reals(net, rows, slot, product, 1.0)
     if sign < 0:
@@ -109,6 +110,15 @@ def _abandon(net: Network, walk: Walk, slot: int, path: int) -> None:
                 release_product(net, walk.step_product[step])
 
 
+@routine
+def _refill_kept_steps(net: Network, rows: Rows, walk: Walk, slot: int) -> None:
+    """A step that changes its product gets new fills anyway."""
+    old, new = first_step(net, 2 * slot), first_step(net, 2 * slot + 1)
+    for step in range(walk.path_length[2 * slot]):
+        if walk.step_product[old + step] == walk.step_product[new + step]:
+            redraw_fills(net, rows, slot, walk.step_product[old + step])
+
+
 @inline
 def _is_below(share: float, log_ratio: float) -> bool:
     """share < 2**log_ratio. Since log(x) <= x - 1, most calls need no logarithm."""
@@ -119,6 +129,8 @@ def _is_below(share: float, log_ratio: float) -> bool:
 def settle_row(net: Network, rows: Rows, paths: Paths, walk: Walk, slot: int) -> None:
     """A row with no path yet takes the proposal."""
     old, new, first_newborn = 2 * slot, 2 * slot + 1, net.n_products
+    if net.has_fills and not walk.is_blind:
+        _refill_kept_steps(net, rows, walk, slot)
     differs = walk.is_blind or walk.n_changes[slot] != 0
     log_old = _leave(net, rows, walk, slot, old) if differs else 0.0
     if walk.slot_has_unborn[slot]:

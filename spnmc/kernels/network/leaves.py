@@ -28,6 +28,7 @@ from spnmc.kernels.network.nodes import mark_stale
 from spnmc.kernels.network.rows import cell_bits, lanes_of, real_place
 from spnmc.kernels.network.structs import SMALLEST_SHARE, Network, Rows
 from spnmc.kernels.network.student import cell_log_likelihood, student_of
+from spnmc.kernels.network.wishart import count_joint, refresh_joint, weigh_joint
 
 
 @inline
@@ -43,6 +44,9 @@ def count_discrete(net: Network, rows: Rows, tile: int, lanes: int, product: int
 
 @routine
 def count_reals(net: Network, rows: Rows, slot: int, product: int, sign: float) -> None:
+    if net.partition_joint[net.product_partition[product]]:
+        count_joint(net, rows, slot, product, sign)
+        return
     partition, moment = (
         net.product_partition[product],
         shifted(net.leaf_moment, 3 * net.product_moment[product]),
@@ -87,9 +91,11 @@ def count_and_predict(
 
 
 @routine
-def real_leaves(net: Network, rows: Rows, slot: int, product: int) -> float:
-    """log2 of the likelihood of the row's real cells."""
+def real_leaves(net: Network, rows: Rows, slot: int, product: int, is_joining: bool) -> float:
+    """log2 of the likelihood of the row's real cells. A row that is joining a joint leaf gets new fills."""
     partition, value = net.product_partition[product], 0.0
+    if net.partition_joint[partition]:
+        return weigh_joint(net, rows, slot, product, is_joining)
     moment = shifted(net.leaf_moment, 3 * net.product_moment[product])
     for entry in range(net.partition_real_start[partition], net.partition_column_start[partition + 1]):
         column = net.partition_column[entry]
@@ -138,6 +144,9 @@ def refresh_stale(net: Network) -> None:
 @routine
 def _refresh_reals(net: Network, product: int) -> None:
     partition, leaf = net.product_partition[product], net.product_moment[product]
+    if net.partition_joint[partition]:
+        refresh_joint(net, product)
+        return
     for entry in range(net.partition_real_start[partition], net.partition_column_start[partition + 1]):
         moment, student = shifted(net.leaf_moment, 3 * leaf), shifted(net.leaf_student, 4 * leaf)
         real = net.partition_column[entry] - net.n_discrete

@@ -8,6 +8,7 @@ from spnmc.kernels.base.jit import inline, routine
 from spnmc.kernels.base.rng import random_bits, scramble
 from spnmc.kernels.base.simd import lowest_bit, shifted
 from spnmc.kernels.base.struct import CHUNK, HALF
+from spnmc.kernels.network.joint import leaf_room
 from spnmc.kernels.network.structs import NONE, ROOT, Network
 from spnmc.kernels.network.urns import add_edge, add_urn, drop_edge, find_edge
 
@@ -22,6 +23,7 @@ def has_room(net: Network) -> bool:
         and net.n_urns <= net.max_urns
         and net.n_leaves <= net.max_leaves
         and net.n_moments <= net.max_moments
+        and net.n_joints <= net.max_joints
         and net.n_scopes <= net.max_scopes
         and net.n_partitions <= net.max_partitions
         and net.partition_column_start[net.n_partitions] <= net.max_partition_columns
@@ -225,6 +227,8 @@ def add_product(net: Network, partition: int) -> int:
     net.product_n_urns[product] = net.partition_child_start[partition + 1] - first_child
     net.n_leaves += net.product_n_chunks[product]
     net.n_moments += net.partition_column_start[partition + 1] - net.partition_real_start[partition]
+    net.product_joint[product] = net.n_joints
+    net.n_joints += leaf_room(net.partition_joint[partition])
     for child in range(first_child, net.partition_child_start[partition + 1]):
         net.urn_owner[add_urn(net, net.partition_child[child])] = product
     add_edge(net, net.scope_urn[net.partition_scope[partition]], product, 0)

@@ -41,6 +41,19 @@ def _yes_place(net: Network, product: int, feature: int) -> int:
 
 
 @routine
+def _copy_crosses(net: Network, draw: Draw, packing: Packing, product: int, to_draw: bool) -> None:
+    size = net.partition_joint[net.product_partition[product]]
+    for i in range(size):
+        row = shifted(net.leaf_cross, net.product_joint[product] + i * size)
+        for j in range(i + 1, size):
+            if to_draw:
+                draw.leaf_cross[packing.n_crosses] = row[j]
+            else:
+                row[j] = draw.leaf_cross[packing.n_crosses]
+            packing.n_crosses += 1
+
+
+@routine
 def _pack_partition(net: Network, draw: Draw, packing: Packing, partition: int) -> None:
     packed = packing.new_partition[partition] = packing.n_partitions
     packing.n_partitions += 1
@@ -87,6 +100,7 @@ def _pack_product(net: Network, draw: Draw, packing: Packing, product: int) -> N
             3 * net.product_moment[product] + moment
         ]
     packing.n_moments += 3 * n_reals
+    _copy_crosses(net, draw, packing, product, True)
     for child in range(n_children):
         _pack_urn(net, draw, packing, net.product_urn[product] + child)
 
@@ -195,6 +209,7 @@ def unpack(net: Network, draw: Draw, packing: Packing) -> None:
         for moment in range(packing.n_moments, packing.n_moments + 3 * n_reals):
             net.leaf_moment[moment] = draw.leaf_moment[moment]
         packing.n_moments += 3 * n_reals
+        _copy_crosses(net, draw, packing, product, False)
         for child in range(n_children):
             _unpack_urn(net, draw, packing, net.product_urn[product] + child)
     for partition in range(packing.n_partitions):

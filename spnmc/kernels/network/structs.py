@@ -8,7 +8,10 @@ Leaves predict relative to their prior, so a missing cell and an unborn leaf bot
 
 from __future__ import annotations
 
+from typing import Any
+
 from spnmc.kernels.base.struct import (
+    LANES,
     Bytes,
     Constant,
     Float32s,
@@ -26,6 +29,15 @@ ROOT = 0  # the root's scope, and its sum node
 SMALLEST_SHARE = 1e-12  # a floor on beta in float32 passes, so that no sum node's value underflows
 
 DONE, NEEDS_ROOM, NEEDS_PROPOSALS = 0, 1, 2  # why a kernel returned
+
+
+MOST_JOINT = 32  # real cells in one joint leaf
+JOINT_STRIDE = MOST_JOINT + 8  # of a matrix's rows: one more column to solve for, and a vector's overrun
+
+
+def joint_room(size: Any) -> Any:
+    """The numbers that a joint leaf of so many cells takes in each of its pools."""
+    return size * (size + 2) + 4 * (size > 0)
 
 
 class Draw(Struct):
@@ -51,6 +63,37 @@ class Draw(Struct):
     leaf_count: Int32s
     leaf_missing: Int32s
     leaf_moment: Float64s
+    partition_joint: Int32s  # these three are empty unless it has joint leaves
+    joint_prior: Float64s
+    leaf_cross: Float64s
+
+    def __init__(self, **arrays: Any) -> None:
+        super().__init__(**dict.fromkeys(JOINT_ARRAYS, ()) | arrays)
+
+
+JOINT_ARRAYS = ("partition_joint", "joint_prior", "leaf_cross")
+
+
+class JointWork(Struct):
+    """Scratch for joint leaves. A struct that evaluates them derives from it, and calls `allocate_joint`."""
+
+    joint_size: int  # this and the next three are of the cells last loaded
+    joint_holed_lanes: int  # one bit for each lane
+    joint_holes: Int64s  # [LANES] one bit for each cell
+    joint_cell: Float32s  # [cells, LANES]
+    joint_gap: Float32s
+    joint_wide_gap: Float64s
+    joint_pull: Float64s
+    joint_square: Float64s  # [LANES]
+    joint_density: Float64s  # [2, LANES]
+    joint_order: Int64s  # [cells]
+    joint_vector: Float64s
+    joint_matrix: Float64s  # [cells, JOINT_STRIDE]
+    joint_inverse: Float64s
+
+    def allocate_joint(self) -> None:
+        arrays = [name for name, (_, kind) in JointWork.FIELDS.items() if kind is not int]
+        self.allocate(**dict.fromkeys(arrays, MOST_JOINT * max(LANES, JOINT_STRIDE)))
 
 
 class Packing(Struct):
@@ -65,13 +108,14 @@ class Packing(Struct):
     n_edges: int
     n_leaves: int
     n_moments: int
+    n_crosses: int
     has_missing: int
     new_scope: Int32s
     new_partition: Int32s
     new_product: Int32s
 
 
-class Network(Struct):
+class Network(JointWork):
     """An SPN with its counts. Nodes are added at the end of their pool, and packing drops dead ones."""
 
     random_state: int
@@ -85,12 +129,15 @@ class Network(Struct):
     n_discrete: Constant
     n_features: Constant
     has_reals: Constant
+    has_fills: Constant  # some joint leaf counts a row with a hole
     leaf_prior: Float64s  # as in a `Draw`; the next three follow from it
     column_feature: Int32s  # [discrete columns + 1] offsets
     feature_prior: Float32s  # [features + 1, (yes, no)]; the last feature pads chunks
     feature_log_prior: Float64s  # [features, (yes, no)] log2 of the prior predictive
     real_prior: Float64s  # [real columns, (mean, kappa, shape, rate)]
     real_blur: Float64s  # [real columns] resolution**2 / 12
+    joint_prior: Float64s  # as in a `Draw`
+    real_fill: Float32s  # [rows, real columns] what joint leaves count for a missing cell
     size_alpha: Float64s  # [columns + 1] for the scopes that random partitions make
     size_gamma: Float64s
 
@@ -119,6 +166,8 @@ class Network(Struct):
     partition_real_start: Int32s  # its real columns follow its discrete ones
     partition_child_start: Int32s
     partition_chunk_start: Int32s
+    partition_joint: Int32s  # how many real columns it has if they share a leaf, or 0
+    partition_prior_start: Int32s  # in `joint_prior`
     max_partition_columns: Constant
     partition_column: Int32s
     max_partition_children: Constant
@@ -139,6 +188,7 @@ class Network(Struct):
     product_chunk: Int32s
     product_n_chunks: Int32s
     product_moment: Int32s  # its first real leaf
+    product_joint: Int64s  # where its joint leaf starts
     product_lanes: Int32s  # scratch for grouping a tile's rows by product; otherwise 0
     product_is_template: Bytes
     product_is_vacant: Bytes  # it has no rows outside the current batch
@@ -169,6 +219,12 @@ class Network(Struct):
     max_moments: Constant
     leaf_moment: Float64s  # [real leaves, (n, sum, sum of squares)]
     leaf_student: Float32s  # [real leaves, (centre, sharpness, power, log2 peak)]
+
+    n_joints: int
+    max_joints: Constant
+    leaf_cross: Float64s  # [cells, cells] of each joint leaf: above the diagonal, the sums of products
+    leaf_joint: Float64s  # this and the next are what it predicts: see `joint`
+    leaf_root: Float32s
 
     column_scratch: Int32s  # [columns + 2]
     mask_scratch: Int64s  # [words]
@@ -206,7 +262,7 @@ class Rows(Struct):
     pattern_lane: Int32s  # [scopes, tiles, LANES] each row's pattern
 
 
-class Values(Struct):
+class Values(JointWork):
     """What one upward pass finds, for LANES rows. Each thread has its own."""
 
     random_state: int

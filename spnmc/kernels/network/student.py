@@ -7,8 +7,8 @@ to the squared deviations. That keeps the variance of repeated values away from 
 import math
 
 from spnmc.kernels.base.jit import inline, routine
-from spnmc.kernels.base.maths import LOG2_E, log2
-from spnmc.kernels.base.simd import Vec, fma, select
+from spnmc.kernels.base.maths import LOG2_E, log2_of_one_plus
+from spnmc.kernels.base.simd import Vec, fma
 from spnmc.kernels.network.structs import Network
 
 
@@ -45,12 +45,7 @@ def student_of(
 @inline
 def student_lanes(x: Vec, centre: float, sharpness: float, power: float, peak: float) -> Vec:
     gap = x - centre
-    excess = gap * gap * sharpness
-    excess = select(excess < 1e37, excess, 1e37)
-    rounded = excess + 1.0
-    # A large power would magnify the rounding of 1 + excess, so what that lost is added back.
-    logarithm = fma((excess - (rounded - 1.0)) / rounded, LOG2_E, log2(rounded))
-    return fma(logarithm, -power, peak)
+    return fma(log2_of_one_plus(gap * gap * sharpness), -power, peak)
 
 
 @routine

@@ -25,6 +25,7 @@ from spnmc.kernels.base.simd import (
     to_float64,
 )
 from spnmc.kernels.base.struct import CHUNK, HALF, LANES
+from spnmc.kernels.network.joint import joint_lanes, load_joint_cells
 from spnmc.kernels.network.leaves import refresh_stale
 from spnmc.kernels.network.nodes import children_of, first_partition, members_of, order_scopes
 from spnmc.kernels.network.rows import chunk_masks, real_place
@@ -93,6 +94,26 @@ def _add_real_leaves(net: Network, rows: Rows, tile: int, product: int, exponent
         exponent += select(x == x, density - load_lanes(rows.real_base, place), 0.0)
         student = shifted(student, 4)
     return exponent
+
+
+@routine
+def _add_joint_leaves(
+    net: Network, rows: Rows, tile: int, values: Values, members: Any, first: int, last: int
+) -> None:
+    partition, tile_start = (
+        net.product_partition[members[first]],
+        real_place(net, tile * LANES, net.n_discrete),
+    )
+    cells = shifted(net.partition_column, net.partition_real_start[partition])
+    size, base = net.partition_joint[partition], fill_lanes(ZERO)
+    load_joint_cells(values, shifted(rows.real_value, tile_start), cells, net.n_discrete, size)
+    for place in range(size):
+        base += load_lanes(rows.real_base, real_place(net, tile * LANES, cells[place]))
+    for member in range(first, last):
+        start = net.product_joint[members[member]]
+        density = joint_lanes(values, shifted(net.leaf_joint, start), shifted(net.leaf_root, start))
+        exponent = load_lanes(values.member_exponent, member * LANES)
+        store(values.member_exponent, member * LANES, exponent + (density - base))
 
 
 @inline
@@ -278,7 +299,10 @@ def _evaluate_scope(net: Network, rows: Rows, tile: int, values: Values, scope: 
         if is_plain and is_small and _evaluate_in_one_pass(net, rows, values, scope, n_active):
             return
         _sum_discrete_leaves(net, values, members, first, last, n_active)
-        for member in range(first, last if net.has_reals else first):
+        is_joint = net.has_reals and net.partition_joint[partition] > 0
+        if is_joint:
+            _add_joint_leaves(net, rows, tile, values, members, first, last)
+        for member in range(first, last if net.has_reals and not is_joint else first):
             exponent = load_lanes(values.member_exponent, member * LANES)
             store(
                 values.member_exponent,

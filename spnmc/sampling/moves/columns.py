@@ -29,6 +29,8 @@ def move_columns(
     tree = RegionTree.of(draw)
     target = _draw_regions(seating, draw, tree, _deal_groups(tree, draw, group_size, rng), rng)
 
+    in_joint_leaves = seating.columns.n_discrete + np.arange(seating.columns.n_reals * seating.is_joint.any())
+    target[in_joint_leaves] = tree.home[in_joint_leaves]  # their priors are of the cells that they have
     home, sizes = tree.home.copy(), draw.scope_size.copy()
     n_blocks = tree.n_own_columns() + tree.n_children()
     by_size = any(values is not None and (values[1:] != values[1]).any() for values in (alpha, gamma))
@@ -90,7 +92,9 @@ def _draw_regions(
     )
     column = np.concatenate([members[starts[g] : starts[g + 1]] for g in group.tolist()])
     n_columns = np.diff(starts)[group]
-    trial = changed(draw, partition_column=column, partition_n_columns=n_columns)
+    trial = changed(
+        draw, partition_column=column, partition_n_columns=n_columns, partition_joint=(), joint_prior=()
+    )
     net = unpack(without_counts(trial, seating.columns, keep_edges=False), seating.columns)
     seating.count_into(net)
     order = np.lexsort((entry_evidence(net) + rng.gumbel(size=len(column)), column))

@@ -47,6 +47,7 @@ def resample_leaf_priors(seating: Seating, infer: np.ndarray, rounds: int = 1) -
     net, columns, rng = seating.net, seating.columns, seating.generator()
     centre, spread, on_log = hyperprior(columns)
     owner, n_columns = columns.prior_column, columns.n_columns
+    infer = infer & ~np.append(np.zeros(columns.n_discrete, bool), seating.is_joint)[owner]
 
     def adopt(leaf_prior: np.ndarray) -> None:
         set_leaf_prior(net, columns, leaf_prior)

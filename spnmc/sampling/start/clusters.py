@@ -15,18 +15,22 @@ from spnmc.regions.graph import RegionGraph
 from spnmc.run.priors import first_concentrations, first_leaf_prior, given_leaf_prior, prior_draw
 from spnmc.run.settings import Settings
 from spnmc.run.styles import style_of
+from spnmc.sampling.moves.joint_priors import resample_joint_priors
 from spnmc.sampling.moves.leaf_priors import resample_leaf_priors
 from spnmc.sampling.region_tree import RegionTree
 from spnmc.sampling.seating import NARROW_PRODUCTS, Seating
+from spnmc.sampling.start import joint
 from spnmc.sampling.start.levels import coarse_levels, quantile_bins
 from spnmc.sampling.start.tree import first_tree
 from spnmc.support.arrays import offsets
 
 MOST_ROWS, MOST_CELLS = 50_000, 30_000_000  # in the sample that the start looks at
 MOST_CLUSTERS, MOST_PATTERNS = 250, 300
+MIXED_FACTOR = 12  # times those for a table with real cells, whose products each cover little
 FEWEST_ROWS_OF_A_PATTERN = 3
 MIXTURE_BINS = 16
 # Rounds of the leaf priors' random walk, which starts far from where it settles.
+JOINT_ROUNDS = 4
 ROUNDS_AFTER_EACH_PASS, ROUNDS_WHEN_SEATED, ROUNDS_BETWEEN_PAUSES = (20, 20, 0, 0), 50, 10
 
 
@@ -45,21 +49,39 @@ def start(cells: Cells, settings: Settings, index: int) -> Generator[None, None,
         )
         return seating
 
-    n_clusters = int(np.clip(style.clusters * cells.n_rows**0.5, 1, min(MOST_CLUSTERS, sample.n_rows)))
+    n_clusters = int(
+        np.clip(style.clusters * cells.n_rows**0.5, 1, min(MOST_CLUSTERS * _room(sample), sample.n_rows))
+    )
     inferred = np.isnan(given_leaf_prior(CellLayout.of(cells), settings))
-    clusters, clusters_prior = yield from cluster(sample, leaf_prior, inferred, n_clusters, rng)
+    # Joint leaves have priors of their own, so they would ignore one that the user gave a real column.
+    infers_reals = inferred[CellLayout.of(cells).prior_start[CellLayout.of(cells).n_discrete] :].all()
+    wants_joint = style.joint and infers_reals and (settings.partitions, settings.model) == ("learned", "dag")
+    clusters, clusters_prior = np.zeros(sample.n_rows, int), leaf_prior
+    if style.clusters or not wants_joint:
+        clusters, clusters_prior = yield from cluster(sample, leaf_prior, inferred, n_clusters, rng)
+    joint_sizes = np.zeros(0, int)
     labels = clusters[:, None]
     graph = settings.regions or RegionGraph.factorized(n_columns)
     if settings.partitions == "learned":
         levels = coarse_levels(sample)
         tree = yield from first_tree(sample, levels, clusters, style, rng)
+        if wants_joint:
+            tree = joint.gathered(tree, sample, int(style.joint)) if style.joint > 1 else tree
+            joint_sizes = joint.joint_regions(tree, sample)
+            levels[joint.can_join(sample) & (joint_sizes[tree.home] > 0)] = 0  # no pattern splits them
         graph = RegionGraph.from_tree(tree.parent, tree.home)
         if settings.model == "dag":  # in the tree model no product may have two parents
             labels = yield from _region_labels(sample, levels, clusters, tree, bool(style.patterns), rng)
     # Patterns make nearly certain leaves, whose priors lie the other way from those of clusters.
     prior = prior_draw(graph, settings, n_columns, leaf_prior if style.patterns else clusters_prior)
+    prior = joint.with_joint_leaves(prior, joint_sizes)
     seating = Seating(cells, prior, None, _seed(rng))
+    if joint_sizes.any():
+        joint.fill_from_clusters(seating, chosen, clusters, rng)
     seat(seating, prior, chosen, labels)
+    if joint_sizes.any():
+        joint.pool_covariances(seating)
+        resample_joint_priors(seating, JOINT_ROUNDS)
     yield from _settle_leaf_priors(seating, inferred, ROUNDS_WHEN_SEATED)
     return seating
 
@@ -68,6 +90,10 @@ def _settle_leaf_priors(seating: Seating, inferred: np.ndarray, rounds: int) -> 
     for _ in range(0, rounds * inferred.any(), ROUNDS_BETWEEN_PAUSES):
         yield
         resample_leaf_priors(seating, inferred, ROUNDS_BETWEEN_PAUSES)
+
+
+def _room(sample: Cells) -> int:
+    return MIXED_FACTOR if len(sample.resolution) else 1
 
 
 def _seed(rng: np.random.Generator) -> int:
@@ -118,7 +144,8 @@ def _region_labels(
         elif patterns:
             keys = rng.integers(1, 2**31, len(columns)) @ (levels[np.sort(columns)] + 1) * 2**12 + clusters
             _, pattern, counts = np.unique(keys, return_inverse=True, return_counts=True)
-            crowded_out = np.sort(counts)[-MOST_PATTERNS - 1] if len(counts) > MOST_PATTERNS else 0
+            most = MOST_PATTERNS * _room(sample)
+            crowded_out = np.sort(counts)[-most - 1] if len(counts) > most else 0
             common = counts[pattern] >= max(FEWEST_ROWS_OF_A_PATTERN, crowded_out + 1)
             label = np.where(common, pattern, len(counts) + clusters)
             labels[:, region] = np.cumsum(np.bincount(label) > 0)[label] - 1

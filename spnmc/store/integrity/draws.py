@@ -10,7 +10,9 @@ import numpy as np
 
 from spnmc.cells.layout import REAL_PARAMETERS, CellLayout
 from spnmc.errors import SpnmcError
-from spnmc.kernels.network.structs import Draw
+from spnmc.kernels.network.structs import MOST_JOINT, Draw
+from spnmc.network.draw import cross_counts, is_tree_model, joint_prior_start, partition_shape
+from spnmc.network.joint import joint_leaves
 from spnmc.support.arrays import offsets, segment_sums, stretches
 
 SMALLEST, LARGEST = 1e-18, 1e18  # the product of two such parameters is still a float32
@@ -60,6 +62,8 @@ class Stack:
         self._check_urns()
         self._check_leaves()
         self._check_moments()
+        for draw in draws:
+            _check_joint_leaves(draw, columns)
 
     def _require_length(self, name: str, expected: np.ndarray | int) -> None:
         require((self.lengths[name] == expected).all(), f"{name} has the wrong length")
@@ -255,4 +259,39 @@ class Stack:
             ((n == n.round()) & (n >= 0) & (n <= np.repeat(draw.product_count, self.n_reals))).all()
             and (abs(moments[:, 1:]) <= limit).all(),
             "leaf_moment is out of range",
+        )
+
+
+def _check_joint_leaves(draw: Draw, layout: CellLayout) -> None:
+    sizes = draw.partition_joint
+    if not len(sizes):
+        require(not len(draw.joint_prior) + len(draw.leaf_cross), "partition_joint is missing")
+        return
+    require(
+        len(sizes) == len(draw.partition_scope) == len(draw.scope_size)
+        and draw.partition_weight.all()
+        and not is_tree_model(draw),
+        "only the DAG on a tree of regions can have joint leaves",
+    )
+    require(
+        sizes.any()
+        and within(sizes[sizes != 0], 2, MOST_JOINT)
+        and (sizes == partition_shape(draw, layout).n_reals)[sizes != 0].all(),
+        "partition_joint is out of range",
+    )
+    require(
+        (len(draw.joint_prior), len(draw.leaf_cross))
+        == (joint_prior_start(draw)[-1], cross_counts(draw).sum())
+        and within(draw.joint_prior, -LARGEST, LARGEST)
+        and within(draw.leaf_cross, -(LARGEST**3), LARGEST**3),
+        "joint_prior or leaf_cross is out of range",
+    )
+    for leaves in joint_leaves(draw, layout):
+        kappa, nu, _, scale = leaves.prior
+        require(
+            kappa[0] >= SMALLEST
+            and nu[0] >= len(leaves.cells) + 1
+            and (scale == scale.mT).all()
+            and (scale[0].diagonal() > 0).all(),
+            "joint_prior is not a prior",
         )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spnmc.cells.rows import Cells, unpack_bits
+from spnmc.network.joint import joint_leaves
 from spnmc.store.integrity.draws import Stack, random_words, require, within
 from spnmc.support.arrays import offsets, stretches
 
@@ -148,4 +149,22 @@ class Recount:
         require(
             (abs(self.moments - draw.leaf_moment.reshape(-1, 3).T) <= slack).all(),
             "leaf_moment is not what the rows' paths give",
+        )
+
+
+def check_crosses(stack: Stack, paths: np.ndarray, reals: np.ndarray) -> None:
+    """Of paths that are known to be valid: compare the squares of a random projection of the filled rows."""
+    is_seated = paths[:, 0] > 0
+    for leaves in joint_leaves(stack.all, stack.columns):
+        direction = 1 + random_words(len(leaves.cells)) / 2.0**64
+        own = reals[:, leaves.cells - stack.columns.n_discrete][is_seated]
+        first = leaves.products[0] + 1 if len(leaves.products) else 0
+        # Regions are numbered breadth first, as the steps of a path are.
+        place = paths[is_seated, leaves.partition].astype(np.intp) - first
+        require(within(place, 0, len(leaves.products) - 1), "the regions are out of order")
+        counted = np.bincount(place, (own @ direction) ** 2, len(leaves.products))
+        slack = MOMENT_TOLERANCE * len(direction) * (1 + np.square(own, dtype=np.float64).sum())
+        require(
+            (abs(counted - leaves.squares @ direction @ direction) <= slack).all(),
+            "leaf_cross is not what the rows' paths give",
         )

@@ -11,11 +11,12 @@ from spnmc.cells.layout import REAL_PARAMETERS, CellLayout
 from spnmc.cells.rows import Cells, pack_bits
 from spnmc.kernels.network.structs import Draw
 from spnmc.network.draw import is_tree_model
+from spnmc.network.fills import dequantised, filled_places, joint_reals
 from spnmc.run.record import COUNTERS, ChainState
 from spnmc.run.settings import EFFORTS, MODELS, PARTITIONS, SAMPLERS, Settings
 from spnmc.run.styles import is_recipe
 from spnmc.store.integrity.draws import LARGEST, SMALLEST, Stack, require, within
-from spnmc.store.integrity.paths import Recount
+from spnmc.store.integrity.paths import Recount, check_crosses
 
 STACK_VALUES = 2**19  # small draws are checked together, up to about this many edges and leaves
 LARGEST_BATCH = 2**16
@@ -70,8 +71,16 @@ def check_state(state: ChainState, cells: Cells, settings: Settings) -> None:
         and len(paths) <= cells.n_rows,
         "paths has the wrong type or shape",
     )
+    is_joint = joint_reals(draw, columns)
+    cells, holes = dequantised(cells, is_joint), filled_places(cells, is_joint)
+    require(
+        len(state.fills) <= len(holes) and within(state.fills, -LARGEST, LARGEST), "fills are out of range"
+    )
+    if len(holes):  # then the reals are a copy
+        cells.reals.flat[holes] = np.pad(state.fills, (0, len(holes) - len(state.fills)))
     recount = Recount(stack)
     recount.check(paths, cells)
+    check_crosses(stack, paths, cells.reals[: len(paths)])
     _check_counters(state, recount.n_seated)
 
 
