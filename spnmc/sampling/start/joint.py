@@ -24,7 +24,7 @@ def can_join(sample: Cells) -> np.ndarray:
 
 
 def gathered(tree: RegionTree, sample: Cells, most: int) -> RegionTree:
-    """The tree with its real cells in the root, and past `most` in new children of it, neighbours together."""
+    """The tree with its real cells in the root; past `most`, neighbours share new children of it."""
     joins, parent, home = can_join(sample), tree.parent.tolist(), tree.home.copy()
     is_real = np.arange(len(home)) >= CellLayout.of(sample).n_discrete
     cells = np.flatnonzero(joins)
