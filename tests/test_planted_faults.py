@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from spnmc.kernels.mcmc.hyper import count_tables, resample_beta
-from spnmc.sampling.moves import columns, leaf_priors, weights
+from spnmc.network import joint
+from spnmc.sampling.moves import columns, joint_priors, leaf_priors, weights
 from tests.exactness import driver
 from tests.exactness.cases import reference_case
 from tests.exactness.enumeration import MOST_VARIATION, run_precisely
@@ -66,3 +67,17 @@ def test_geweke_sees_columns_sent_to_their_best_region(monkeypatch):
     right = columns.entry_evidence
     monkeypatch.setattr(columns, "entry_evidence", lambda net: np.multiply(right(net), 1000))
     assert SCENARIOS["tree-columns-in-pairs"].run()
+
+
+def test_geweke_sees_fills_set_to_a_fixed_guess():
+    def sweep_and_guess(seating, model):
+        SAMPLERS["gibbs-1"](seating, model)
+        seating.net.real_fill *= 0.5
+
+    scenario = replace(SCENARIOS["dag-joint-paths-gibbs-1"], moves=[sweep_and_guess], repeats=1, n_chains=200)
+    assert "joint (2, 3, 4) fills" in scenario.run()
+
+
+def test_geweke_sees_a_wishart_draw_with_the_wrong_freedom(monkeypatch):
+    monkeypatch.setattr(joint_priors, "wishart_root", lambda nu, *rest: joint.wishart_root(nu - 4, *rest))
+    assert "joint (2, 3, 4) log determinant" in replace(SCENARIOS["dag-joint-priors"], n_chains=300).run()

@@ -115,7 +115,7 @@ def _read_records(
     """The chain and the arrays of each draw, or of each state."""
     if f"{group}/chain" not in source:
         return [], []
-    absent = {
+    absent: dict[str, np.ndarray] = {
         name: np.empty(0, dtypes[name]) for name in dtypes if name in SINCE_VERSION_2 and source.version < 2
     }
     dtypes = {name: dtype for name, dtype in dtypes.items() if name not in absent}

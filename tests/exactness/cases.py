@@ -2,8 +2,19 @@
 
 from functools import cache
 
+import numpy as np
+
 from tests.exactness.enumeration import Case
-from tests.oracle import REFERENCE_CASES, Beta, Dirichlet, Learned, Model, NormalInverseGamma, reference_model
+from tests.oracle import (
+    REFERENCE_CASES,
+    Beta,
+    Dirichlet,
+    Learned,
+    Model,
+    NormalInverseGamma,
+    NormalInverseWishart,
+    reference_model,
+)
 
 KINDS = ("tree", "dag")
 COINS = [Beta(0.2, 0.3), Beta(0.3, 0.3), Beta(0.5, 0.2), Beta(0.2, 0.2), Beta(0.3, 0.4)]
@@ -46,6 +57,41 @@ def mixed_leaves(resolution=0.0):
         NormalInverseGamma(-0.3, 0.1, 2, 0.1, resolution),
     ]
     return [Beta(0.3, 0.5), Dirichlet([0.4, 0.2, 0.3]), *reals]
+
+
+# The root's three real columns share a leaf, and so do its child's two.
+JOINT_TREE = _graph([([{0}, {2}, {3}, {4}, {1, 5, 6}], 1)], [([{1}, {5}, {6}], 1)])
+JOINT_LEAVES = [*mixed_leaves()[:2], *[NormalInverseGamma(0.2, 0.3, 1.5, 0.2)] * 5]
+JOINT_PRIORS = {
+    (2, 3, 4): NormalInverseWishart(
+        0.5,
+        6.0,
+        np.array([0.2, -0.1, 0.0]),
+        np.array([[2.0, 1.4, -0.6], [1.4, 1.8, -0.3], [-0.6, -0.3, 1.5]]),
+    ),
+    (5, 6): NormalInverseWishart(0.8, 4.5, np.array([-0.3, 0.1]), np.array([[1.0, -0.8], [-0.8, 1.2]])),
+}
+JOINT_ROWS = [
+    [1, 0, -1.0, -0.75, 0.5, 0.25, None],
+    [1, 2, None, -0.5, 1.0, -0.5, 0.75],
+    [0, None, 0.75, 0.5, None, 0.5, -0.25],
+    [None, 2, 1.25, 0.5, -0.5, None, 1.0],
+]
+JOINT_QUERIES = [
+    [1, 0, -1.0, -0.5, 0.75, 0.25, 0.0],
+    [0, 2, 1.0, None, -0.5, -0.5, 0.5],
+    [None, None, -0.5, 0.75, 0.0, None, None],
+    [None, 0, None, None, None, None, -0.5],
+]
+
+
+def joint_model(alpha=1.5, gamma=2.0):
+    return Model(JOINT_LEAVES, "dag", JOINT_TREE, alpha, gamma, JOINT_PRIORS)
+
+
+@cache
+def joint_case():
+    return Case(joint_model(), JOINT_ROWS, JOINT_QUERIES)
 
 
 def alpha_by_size(scope):

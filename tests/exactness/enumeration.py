@@ -147,7 +147,7 @@ def run_moves(case, moves, n_draws, seed=0):
     return estimate_from(case, draws())
 
 
-def estimate_from(case, draws, n_tiles=24):
+def estimate_from(case, draws, n_blocks=24):
     """The first block is burn-in."""
-    blocks = np.array_split(np.array([case.observe(draw) for draw in draws]), n_tiles + 1)
+    blocks = np.array_split(np.array([case.observe(draw) for draw in draws]), n_blocks + 1)
     return Estimate(case, [block.mean(axis=0) for block in blocks[1:]])

@@ -10,16 +10,18 @@ from dataclasses import dataclass, replace
 from math import asinh, isfinite, log
 
 import numpy as np
+from scipy import stats
 
 from spnmc.cells.layout import CellLayout
-from spnmc.sampling.moves import leaf_priors, weights
+from spnmc.sampling.moves import joint_priors, leaf_priors, weights
 from tests.exactness.states import cells_of, draw_state, flat_prior, read, seat, with_parameters
 from tests.exactness.verdict import outliers
-from tests.oracle import GammaPrior, Model, redraw_table
+from tests.oracle import GammaPrior, Model, NormalInverseWishart, redraw_table
 
 INFERRED = GammaPrior(weights.SHAPE, weights.RATE)
 WILDEST_CELL = 1e4  # real columns reach the kernels standardised
 MISSING_EVERY = 7  # cells, counted along the rows
+JOINT_MISSING_EVERY = 5  # and two at a time, so that a joint leaf has several holes in one row
 
 
 @dataclass
@@ -57,7 +59,8 @@ class Scenario:
         for round_ in range(self.rounds):
             if round_:
                 paths = [[(product, state.products[product][1]) for product in path] for path in state.paths]
-                redrawn = _with_holes(replace(state, table=redraw_table(paths, state.leaves, rng)))
+                redrawn = replace(state, table=redraw_table(paths, state.leaves, rng))
+                redrawn = _with_holes(redrawn.with_joint_cells(rng))
                 # Refusing a wild table is a Metropolis step on the joint distribution of tame ones.
                 state = redrawn if _is_tame(redrawn) else state
             seating = seat(state, rng)
@@ -73,10 +76,11 @@ class Scenario:
             position = self.centre + self.spread * [rng.gauss() for _ in self.centre]
             prior = np.where(self.on_log, np.exp(position), position)
             if ((prior > leaf_priors.SMALLEST) & (prior < leaf_priors.LARGEST))[self.on_log].all():
-                return replace(self.model, leaves=with_parameters(self.model.leaves, prior))
+                joint = {columns: _draw_joint_prior(len(columns), rng) for columns in self.model.joint}
+                return replace(self.model, leaves=with_parameters(self.model.leaves, prior), joint=joint)
 
     def statistics(self, state):
-        found = _of_structure(state) | _of_leaves(state)
+        found = _of_structure(state) | _of_leaves(state) | _of_joint_leaves(state)
         if self.infers_leaves:
             prior = flat_prior(state.leaves)
             scores = (np.log(prior, out=prior.copy(), where=self.on_log) - self.centre) / self.spread
@@ -87,12 +91,49 @@ class Scenario:
 
 
 def _with_holes(state):
-    width = len(state.leaves)
+    width, (every, run) = len(state.leaves), (JOINT_MISSING_EVERY, 2) if state.joint else (MISSING_EVERY, 1)
     table = [
-        [cell if (place * width + column) % MISSING_EVERY else None for column, cell in enumerate(row)]
+        [cell if (place * width + column) % every >= run else None for column, cell in enumerate(row)]
         for place, row in enumerate(state.table)
     ]
-    return replace(state, table=table)
+    holed = replace(state, table=table)
+    return replace(
+        holed, fills={(i, j): float(np.float32(state.table[i][j])) for i, j in holed.filled_cells()}
+    )
+
+
+def _draw_joint_prior(size, rng):
+    generator = np.random.default_rng(rng.getrandbits(63))
+    while True:
+        position = generator.normal(joint_priors.CENTRE, joint_priors.SPREAD)
+        if ((position > joint_priors.LEAST_LOG) & (position < joint_priors.MOST_LOG)).all():
+            kappa, nu = np.exp(position) + np.array([0, size + 1])
+            scale = nu * stats.wishart.rvs(size + 1, np.eye(size) / (size + 1), random_state=generator)
+            return NormalInverseWishart(kappa, nu, generator.standard_normal(size), scale)
+
+
+def _of_joint_leaves(state):
+    found, rows_of = {}, state.rows_of()
+    for columns, prior in state.joint.items():
+        tables = [
+            np.array(rows_of[p], float)[:, columns]
+            for p, own in enumerate(state.products)
+            if columns[0] in own[1]
+        ]
+        centres = np.array([table.mean(axis=0) for table in tables]) - prior.mean
+        distances = (centres @ np.linalg.inv(prior.scale / prior.nu) * centres).sum(axis=1)
+        terms = {
+            "fit": asinh(sum(map(prior.log_evidence, tables))),
+            "fit of the centres": log(distances.mean() / (1 + 1 / prior.kappa)),
+            "log kappa": log(prior.kappa),
+            "log nu": log(prior.nu),
+            "mean squared": prior.mean @ prior.mean,
+            "log determinant": np.linalg.slogdet(prior.scale / prior.nu)[1],
+            "trace": np.trace(prior.scale / prior.nu),
+            "fills": sum(asinh(fill) ** 2 for (_, column), fill in state.fills.items() if column in columns),
+        }
+        found |= {f"joint {columns} {name}": term for name, term in terms.items()}
+    return found
 
 
 def _is_tame(state):

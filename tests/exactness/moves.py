@@ -10,6 +10,7 @@ from spnmc.run.record import ChainRecord
 from spnmc.run.settings import Settings
 from spnmc.sampling.chain import Chain
 from spnmc.sampling.moves.columns import move_columns
+from spnmc.sampling.moves.joint_priors import resample_joint_priors
 from spnmc.sampling.moves.leaf_priors import resample_leaf_priors
 from spnmc.sampling.moves.weights import resample_weights
 from tests.exactness.states import by_size
@@ -43,6 +44,10 @@ def weights(seating, model):
 
 def leaf_priors(seating, model, rounds=3):
     resample_leaf_priors(seating, np.ones(len(seating.net.leaf_prior), bool), rounds)
+
+
+def joint_priors(seating, model):
+    resample_joint_priors(seating)
 
 
 def columns(seating, model, group_size=8):

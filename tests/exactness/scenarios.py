@@ -10,6 +10,7 @@ from tests.exactness.cases import (
     WEIGHTED_GRAPH,
     alpha_by_size,
     gamma_by_size,
+    joint_model,
     mixed_leaves,
 )
 from tests.exactness.geweke import INFERRED, Scenario
@@ -19,6 +20,7 @@ from tests.exactness.moves import (
     ChainSweep,
     columns,
     columns_in_pairs,
+    joint_priors,
     leaf_priors,
     weights,
 )
@@ -76,3 +78,18 @@ def _scenarios(kind):
 
 
 SCENARIOS = {f"{kind}-{name}": scenario for kind in KINDS for name, scenario in _scenarios(kind)}
+
+
+def _joint_scenarios():
+    for name in ("gibbs-1", "gibbs-all", "mh"):
+        yield (
+            f"paths-{name}",
+            Scenario(joint_model(), [SAMPLERS[name]], "joint (5, 6) fills", repeats=5, n_chains=500),
+        )
+    inferred = {"infers_leaves": True, "n_chains": 400}
+    yield "priors", Scenario(joint_model(), [joint_priors], "joint (5, 6) log nu", repeats=2, **inferred)
+    whole = joint_model(INFERRED, INFERRED)
+    yield "chain", Scenario(whole, [ChainSweep("gibbs")], "products", rounds=2, **inferred)
+
+
+SCENARIOS |= {f"dag-joint-{name}": scenario for name, scenario in _joint_scenarios()}

@@ -1,8 +1,8 @@
 """A sampler's whole state in the oracle's terms: drawn from the prior, seated, and read back."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, replace
-from itertools import islice, pairwise
+from dataclasses import dataclass, field, replace
+from itertools import combinations, islice, pairwise
 from math import inf
 
 import numpy as np
@@ -12,7 +12,15 @@ from spnmc.kernels.network.structs import Draw
 from spnmc.network.draw import is_open
 from spnmc.sampling.seating import Seating
 from spnmc.support.arrays import offsets
-from tests.oracle import Beta, Dirichlet, GammaPrior, Learned, NormalInverseGamma, simulate
+from tests.oracle import (
+    Beta,
+    Dirichlet,
+    GammaPrior,
+    Learned,
+    NormalInverseGamma,
+    NormalInverseWishart,
+    simulate,
+)
 from tests.oracle.model import value_at
 
 
@@ -29,13 +37,35 @@ class State:
     splits: dict  # {(scope, leaf columns, child scopes): weight}; empty under random partitions
     by_size: tuple  # (alphas, gammas) under random partitions
 
+    joint: dict = field(default_factory=dict)  # {columns: the prior of the leaf that they share}
+    fills: dict = field(default_factory=dict)  # {(row, column): value} for those columns' missing cells
+
     def rows_of(self):
-        """{product id: its rows}"""
+        """{product id: its rows, with their fills}"""
         rows = defaultdict(list)
-        for row, path in zip(self.table, self.paths, strict=True):
+        for number, (row, path) in enumerate(zip(self.table, self.paths, strict=True)):
             for product in path:
-                rows[product].append(row)
+                rows[product].append([self.fills.get((number, j), cell) for j, cell in enumerate(row)])
         return rows
+
+    def shared_by(self, columns):
+        """Those of a product's columns that share a leaf."""
+        return next((group for group in self.joint if group[0] in columns), ())
+
+    def with_joint_cells(self, rng):
+        """With the cells of joint leaves drawn afresh."""
+        table = [list(row) for row in self.table]
+        for product, (_, columns, _) in enumerate(self.products):
+            if shared := self.shared_by(columns):
+                rows = [row for row, path in zip(table, self.paths, strict=True) if product in path]
+                for row, cells in zip(rows, self.joint[shared].draw(len(rows), rng), strict=True):
+                    for column, cell in zip(shared, cells.tolist(), strict=True):
+                        row[column] = cell
+        return replace(self, table=table, fills={})
+
+    def filled_cells(self):
+        shared = sorted(column for group in self.joint for column in group)
+        return [(i, j) for i, row in enumerate(self.table) for j in shared if row[j] is None]
 
     def urns(self):
         """{(parent product or None, scope): Counter of products}"""
@@ -83,7 +113,8 @@ def draw_state(model, n_rows, rng):
         },
         {(s, *split): weight for s in order if prior.scopes for split, weight in prior.splits(s)},
         tied,
-    )
+        model.joint,
+    ).with_joint_cells(rng)
 
 
 def cells_of(leaves, rows):
@@ -119,9 +150,11 @@ def network_of(state):
     number = {scope: place for place, scope in enumerate(state.scopes)}
     partitions, rows_of, urns = list(state.splits or state.products), state.rows_of(), state.urns()
     ordered_urns = [urns[None, next(iter(number))]]
-    counts, missing, moments = [], [], []
+    counts, missing, moments, crosses = [], [], [], []
     for product, (_, columns, children) in enumerate(state.products):
         ordered_urns += [urns[product, child] for child in children]
+        filled = np.float32([[cell or 0 for cell in row] for row in rows_of[product]]).astype(float)
+        crosses += [filled[:, i] @ filled[:, j] for i, j in combinations(state.shared_by(columns), 2)]
         for column in columns:
             leaf = state.leaves[column]
             cells = [row[column] for row in rows_of[product] if row[column] is not None]
@@ -132,6 +165,8 @@ def network_of(state):
             for level in [1] if type(leaf) is Beta else range(len(leaf.pseudo_counts)):
                 counts.append(cells.count(level))
                 missing.append(len(rows_of[product]) - len(cells))
+    shared = [state.shared_by(columns) for _, columns, _ in partitions] if state.joint else []
+    priors = [state.joint[group] for group in shared if group]
     alphas, gammas, unused = zip(*state.scopes.values(), strict=True)
     return Draw(
         leaf_prior=flat_prior(state.leaves),
@@ -156,11 +191,16 @@ def network_of(state):
         leaf_count=counts,
         leaf_missing=missing,
         leaf_moment=moments,
+        partition_joint=list(map(len, shared)),
+        joint_prior=[x for p in priors for x in (p.kappa, p.nu, *p.mean, *p.scale.flat)],
+        leaf_cross=crosses,
     )
 
 
 def seat(state, rng):
-    seating = Seating(cells_of(state.leaves, state.table), network_of(state), None, rng.getrandbits(63))
+    state = replace(state, fills={cell: state.fills.get(cell, 0.0) for cell in state.filled_cells()})
+    cells, fills = cells_of(state.leaves, state.table), list(state.fills.values())
+    seating = Seating(cells, network_of(state), None, rng.getrandbits(63), fills)
     for stored, path in zip(seating.paths, state.paths, strict=True):
         stored[: len(path)] = [product + 1 for product in path]
     seating.net.size_alpha, seating.net.size_gamma = (np.array(values) for values in state.by_size)
@@ -190,7 +230,19 @@ def read(seating, before):
         {scope_of[scope]: tuple(own) for scope, own in enumerate(values)},
         {} if is_open(draw) else dict(zip(partitions, draw.partition_weight.tolist(), strict=True)),
         (seating.net.size_alpha.copy(), seating.net.size_gamma.copy()),
+        _joint_priors(draw, columns),
+        dict(zip(before.filled_cells(), seating.fills().tolist(), strict=True)),
     )
+
+
+def _joint_priors(draw, columns):
+    values, priors = iter(draw.joint_prior.tolist()), {}
+    for own, size in zip(columns, draw.partition_joint.tolist(), strict=False):
+        if size:
+            kappa, nu, *rest = islice(values, 2 + size + size**2)
+            mean, scale = np.array(rest[:size]), np.reshape(rest[size:], (size, size))
+            priors[own[-size:]] = NormalInverseWishart(kappa, nu, mean, scale)
+    return priors
 
 
 def _stretches(values, sizes):

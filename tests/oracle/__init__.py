@@ -6,6 +6,7 @@ simulate(model, n_rows=4, rng=random.Random(0)).table
 """
 
 from .enumerator import Posterior, table_probability
+from .joint import NormalInverseWishart
 from .leaves import Beta, Dirichlet, NormalInverseGamma
 from .model import GammaPrior, Learned, Model
 from .reference import REFERENCE_CASES, binary_rows, reference_model
@@ -19,6 +20,7 @@ __all__ = [
     "Learned",
     "Model",
     "NormalInverseGamma",
+    "NormalInverseWishart",
     "Posterior",
     "binary_rows",
     "redraw_table",

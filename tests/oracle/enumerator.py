@@ -102,7 +102,7 @@ class _Sums:
         self.regions = []
         self.numbers = {}
         # Caches of this object's own, unlike a decorator's, are freed with it.
-        shared = (self.number, self.leaf, self.products, self.linked)
+        shared = (self.number, self.leaf, self.joint_leaf, self.products, self.linked)
         for method in (*shared, self.tree_node, self.tree_product, self.dag_nodes, self.dag_products):
             setattr(self, method.__name__, cache(method))
 
@@ -140,11 +140,31 @@ class _Sums:
         values = (query[column] for query in self.queries)
         return [ratio if value is None else ratio * prior.predictive(value, cells) for value in values]
 
+    def joint_leaf(self, columns, rows):
+        """The same for columns that share a leaf."""
+        prior = self.model.joint[columns]
+        own = [[row[column] for column in columns] for i, row in enumerate(self.rows) if rows >> i & 1]
+        alone = sum(
+            self.model.leaves[column].log_marginal([cell])
+            for row in own
+            for column, cell in zip(columns, row, strict=True)
+            if cell is not None
+        )
+        if not rows & self.query_row:
+            return [exp(prior.log_marginal(own) - alone)] * len(self.one)
+        asked = ([query[column] for column in columns] for query in self.queries)
+        return [exp(prior.log_marginal([*own, cells]) - alone) for cells in asked]
+
+    def leaves(self, columns, rows):
+        shared = next((group for group in self.model.joint if group[0] in columns), ())
+        single = [self.leaf(column, rows) for column in columns if column not in shared]
+        return [*single, self.joint_leaf(shared, rows)] if shared else single
+
     def products(self, region, rows):
         """For each split of a product with these rows: its prior times its leaves, and its sum nodes."""
         return [
             (
-                _times([[weight] * len(self.one), *(self.leaf(column, rows) for column in columns)]),
+                _times([[weight] * len(self.one), *self.leaves(columns, rows)]),
                 tuple((child, rows) for child in children),
             )
             for columns, children, weight in self.regions[region].splits

@@ -1,6 +1,6 @@
 """A model's statement. A scope is a frozenset of columns; a split is (leaf columns, child scopes)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import combinations, product
 
@@ -23,6 +23,7 @@ class Model:
         column, which is a leaf, or a set of columns. A set of one column is a leaf too, unless it is
         another of the dict's scopes: a one-column region, whose own partition is that column.
     alpha, gamma: a number or a `GammaPrior`, or a function from a scope to either.
+    joint: {columns: prior} for the real columns of a region that share one leaf.
     """
 
     leaves: list
@@ -30,6 +31,7 @@ class Model:
     partitions: object = "random"
     alpha: object = 1.0
     gamma: object = 1.0
+    joint: dict = field(default_factory=dict)
 
     def __post_init__(self):
         if self.kind not in ("tree", "dag"):

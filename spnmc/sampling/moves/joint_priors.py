@@ -70,7 +70,7 @@ def _walk(net: Network, priors: list[Wishart], rng: np.random.Generator) -> list
     for step in range(STEPS):
         moved = position.copy()
         moved[:, step % 2] += rng.standard_normal(len(sizes)) * np.exp(rng.uniform(-3.0, 0.5, len(sizes)))
-        is_inside = ((moved >= LEAST_LOG) & (moved <= MOST_LOG)).all(axis=1)
+        is_inside = np.logical_and.reduce((moved >= LEAST_LOG) & (moved <= MOST_LOG), axis=1)
         proposed = log_posterior(np.where(is_inside[:, None], moved, position))
         accepted = is_inside & (rng.standard_exponential(len(sizes)) > current - proposed)
         position[accepted], current[accepted] = moved[accepted], proposed[accepted]
