@@ -173,7 +173,7 @@ def test_surprising_and_information(posterior, capsys):
 
 def test_other_forms_of_a_run(posterior, capsys):
     succeed("slim run.h5 -o slim.h5")
-    assert scores("slim.h5") == scores("run.h5")
+    assert np.mean(scores("slim.h5")) == pytest.approx(np.mean(scores("run.h5")), rel=0.1)
     succeed("compress slim.h5 -o small.h5 --fraction 0.5 --rows t.csv")
     assert spnmc.load("small.h5").size <= posterior.size / 2
     succeed("info small.h5")

@@ -77,11 +77,14 @@ def test_large_arrays_are_stored_without_squeezing(path, monkeypatch):
 def test_slim_and_draws_only_hold_no_rows(path):
     run = small_run()
     write_run(run, path)
-    assert plain(read_run(path, draws_only=True)) == plain(replace(slim(run), provenance=run.provenance))
+    chains = tuple(replace(chain, state=None) for chain in run.chains)
+    assert plain(read_run(path, draws_only=True)) == plain(
+        replace(run, chains=chains, cells=None, valid=None)
+    )
     write_run(slim(run), path, force=True)
-    assert plain(read_run(path).draws) == plain(run.draws)
+    assert plain(read_run(path)) == plain(slim(run))
     with h5py.File(path) as file:
-        assert set(file) == {"chains", "draws", "manifest", "provenance", "schema", "settings", "weights"}
+        assert not {"table", "valid", "states", "paths"} & set(file)
 
 
 def test_any_series_of_checkpoints_gives_its_last_run(path, monkeypatch):

@@ -7,7 +7,7 @@ import numpy as np
 from spnmc.cells.layout import CellLayout
 from spnmc.kernels.network.structs import Draw
 from spnmc.network.anatomy import Anatomy
-from spnmc.network.draw import changed, is_tree_model
+from spnmc.network.draw import changed, cross_counts, is_tree_model
 from spnmc.support.arrays import offsets, stretches
 
 MERGED_PER_ROUND = 0.1  # of the products. Rounds matter, since parents grow alike as their children merge.
@@ -37,11 +37,11 @@ def merged(draw: Draw, columns: CellLayout, max_edges: int) -> Draw:
             if len(taken) < 2 * left and not taken & {first, second}:
                 target[second] = first
                 taken |= {first, second}
-        draw = _joined(anatomy, target)
+        draw = joined(anatomy, target)
     return draw
 
 
-def _profiles(anatomy: Anatomy, products: np.ndarray) -> np.ndarray:
+def profiles(anatomy: Anatomy, products: np.ndarray) -> np.ndarray:
     """A point for each product of a partition, at about the Hellinger distances of their leaves and urns."""
     draw, first, n = anatomy.draw, products[0], len(products)
     leaves = anatomy.leaf_start[products, None] + np.arange(anatomy.n_features[first])
@@ -67,19 +67,25 @@ def _profiles(anatomy: Anatomy, products: np.ndarray) -> np.ndarray:
     return np.hstack([np.sqrt(chances), mean / (2 * np.sqrt(variance))])
 
 
+def merging_costs(points: np.ndarray, rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """[chosen, points]: Ward's cost, which is infinite for a point with itself."""
+    norms = (points**2).sum(axis=1)
+    cost = (norms + norms[chosen, None] - 2 * points[chosen] @ points.T) / (1 / rows + 1 / rows[chosen, None])
+    cost[np.arange(len(chosen)), chosen] = np.inf
+    return cost
+
+
 def _nearest(anatomy: Anatomy, products: np.ndarray) -> list[tuple[float, int, int]]:
     """(cost, product, its cheapest partner): Ward's cost, for each edge that the merge would save."""
-    points, rows = _profiles(anatomy, products), anatomy.draw.product_count[products].astype(float)
-    norms = (points**2).sum(axis=1)
-    cost = (norms + norms[:, None] - 2 * points @ points.T) / (1 / rows + 1 / rows[:, None])
-    np.fill_diagonal(cost, np.inf)
+    rows = anatomy.draw.product_count[products].astype(float)
+    cost = merging_costs(profiles(anatomy, products), rows, np.arange(len(products)))
     partition = anatomy.draw.product_partition[products[0]]
     n_edges = 2 + len(anatomy.columns_of(partition)) + 3 * len(anatomy.children_of(partition))
     partners = products[cost.argmin(axis=1)]
     return list(zip((cost.min(axis=1) / n_edges).tolist(), products.tolist(), partners.tolist(), strict=True))
 
 
-def _joined(anatomy: Anatomy, target: np.ndarray) -> Draw:
+def joined(anatomy: Anatomy, target: np.ndarray) -> Draw:
     """The draw in which each product is part of its target."""
     draw = anatomy.draw
     kept, new = np.unique(target, return_inverse=True)
@@ -100,4 +106,5 @@ def _joined(anatomy: Anatomy, target: np.ndarray) -> Draw:
         leaf_count=np.bincount(leaf, draw.leaf_count),
         leaf_missing=np.bincount(leaf, draw.leaf_missing) if len(draw.leaf_missing) else (),
         leaf_moment=np.bincount(places(3 * anatomy.n_reals), draw.leaf_moment),
+        leaf_cross=np.bincount(places(cross_counts(draw)), draw.leaf_cross),
     )

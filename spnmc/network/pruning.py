@@ -9,7 +9,7 @@ import numpy as np
 from spnmc.cells.layout import CellLayout
 from spnmc.kernels.network.structs import ROOT, Draw
 from spnmc.network.anatomy import Anatomy
-from spnmc.network.draw import changed, is_tree_model
+from spnmc.network.draw import changed, cross_counts, is_tree_model
 from spnmc.network.merging import merged
 from spnmc.support.arrays import offsets
 
@@ -23,21 +23,21 @@ def pruned(draw: Draw, columns: CellLayout, max_edges: int) -> Draw:
     rank = np.argsort(np.argsort(-draw.product_count, kind="stable"))
 
     def keeping(n_products: int) -> Draw:
-        return _rebuilt(anatomy, *_recount(anatomy, rank < n_products))
+        return rebuilt(anatomy, *recount(anatomy, rank < n_products))
 
     n_fitting = bisect_right(range(len(rank) + 1), max_edges, key=lambda n: Anatomy(keeping(n), columns).size)
     return keeping(max(n_fitting - 1, 0))
 
 
-def _recount(anatomy: Anatomy, is_kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def recount(anatomy: Anatomy, is_kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """New counts of the edges and products: from the root down, an urn shares its rows among its kept edges.
 
-    Its heaviest edge is always kept, so that its rows have somewhere to go.
+    If it has none, its heaviest is kept, so that its rows have somewhere to go.
     """
     draw, edge_urn = anatomy.draw, anatomy.edge_urn
     is_edge_kept = is_kept[draw.edge_product]
-    heaviest = np.lexsort((-draw.edge_count, edge_urn))[anatomy.edge_start[:-1][draw.urn_size > 0]]
-    is_edge_kept[heaviest] = True
+    heaviest = np.lexsort((-draw.edge_count, ~is_edge_kept, edge_urn))
+    is_edge_kept[heaviest[anatomy.edge_start[:-1][draw.urn_size > 0]]] = True
     reached = offsets(draw.edge_count * is_edge_kept)
     before, whole = reached[anatomy.edge_start[:-1]][edge_urn], np.diff(reached[anatomy.edge_start])[edge_urn]
     lower, upper = (reached[:-1] - before) / whole, (reached[1:] - before) / whole
@@ -80,16 +80,19 @@ def _leaves(anatomy: Anatomy, counts: np.ndarray) -> dict[str, np.ndarray]:
     )
     moments = draw.leaf_moment.reshape(-1, 3)
     n = np.floor(moments[:, 0] * np.repeat(ratio, anatomy.n_reals))
-    moments = np.column_stack([n, moments[:, 1:] * (n / moments[:, 0].clip(1))[:, None]])
+    share, n_crosses = n / moments[:, 0].clip(1), cross_counts(draw)
+    moments = np.column_stack([n, moments[:, 1:] * share[:, None]])
+    crosses = draw.leaf_cross * share[np.repeat(anatomy.moment_start[:-1], n_crosses)]
     missing = (counts[product] - leaf_rows)[counts[product] > 0]
     return {
         "leaf_count": leaf_count[counts[product] > 0],
         "leaf_missing": missing if missing.any() else missing[:0],
         "leaf_moment": moments[np.repeat(counts > 0, anatomy.n_reals)].ravel(),
+        "leaf_cross": crosses[np.repeat(counts > 0, n_crosses)],
     }
 
 
-def _rebuilt(anatomy: Anatomy, edge_count: np.ndarray, counts: np.ndarray) -> Draw:
+def rebuilt(anatomy: Anatomy, edge_count: np.ndarray, counts: np.ndarray) -> Draw:
     draw, is_product, is_edge = anatomy.draw, counts > 0, edge_count > 0
     is_used = draw.partition_weight > 0
     is_used[draw.product_partition[is_product]] = True
@@ -105,6 +108,7 @@ def _rebuilt(anatomy: Anatomy, edge_count: np.ndarray, counts: np.ndarray) -> Dr
         name: array[kept[pool]]
         for name, array in draw.fields().items()
         if (pool := name if name in kept else name.partition("_")[0]) in kept
+        and name != "partition_joint"  # where there are joint leaves, every partition stays
     }
     new_scope, new_partition, new_product = (
         np.cumsum(kept[pool]) - 1 for pool in ("scope", "partition", "product")

@@ -17,6 +17,7 @@ from spnmc.network.anatomy import Anatomy, mixture_size
 from spnmc.network.pruning import pruned
 from spnmc.run.record import TRACES
 from spnmc.run.run import Run
+from spnmc.run.sharing import refolded
 from spnmc.support.arguments import whole_number
 from spnmc.support.arrays import offsets
 from spnmc.support.mixing import mixture_weights
@@ -73,7 +74,7 @@ def compress(
     sizes = np.array([Anatomy(draw, columns).size for draw in draws])
     if sizes[scores.mean(axis=1).argmax()] > max_edges:
         indices = np.argsort(-scores.mean(axis=1), kind="stable")[:MOST_PRUNED]
-        draws = [pruned(draws[index], columns, max_edges) for index in indices]
+        draws = [refolded(pruned(draws[index], columns, max_edges), columns) for index in indices]
         sizes = np.array([Anatomy(draw, columns).size for draw in draws])
         if sizes.min() > max_edges:
             raise SpnmcError(f"this posterior needs at least {sizes.min():,} edges, not {max_edges:,}")
@@ -129,14 +130,14 @@ def _weigh(likelihood: np.ndarray) -> np.ndarray:
 
 
 def compressed_run(run: Run, parts: list[Part]) -> Run:
-    """A slim run in which each chain keeps its trace, and only these of its draws."""
+    """Of a shared run: each chain keeps its trace, and only these of its draws."""
     in_run = np.arange(len(run.draws)) if run.weights is None else np.flatnonzero(run.weights > 0)
     parts = sorted(parts, key=lambda part: part.index_in_mixture)
     ends = offsets(np.array([len(chain.draws) for chain in run.chains]))[1:]
     owners = np.searchsorted(ends, in_run[[part.index_in_mixture for part in parts]], side="right")
     chains = tuple(
-        replace(chain, state=None, draws=tuple(parts[p].draw for p in np.flatnonzero(owners == number)))
+        replace(chain, draws=tuple(parts[p].draw for p in np.flatnonzero(owners == number)))
         for number, chain in enumerate(run.chains)
     )
     weights = np.array([part.weight for part in parts])
-    return replace(run, chains=chains, cells=None, valid=None, weights=weights)
+    return replace(run, chains=chains, weights=weights)

@@ -212,13 +212,13 @@ class Posterior(RowStreams):
         It is chosen to explain `rows`, best ones held out from training; by default, the mixture's samples.
         """
         from spnmc.posterior.compression import compress, compressed_run, edge_budget, trust
+        from spnmc.run.sharing import shared
 
         budget = edge_budget(self.size, fraction, max_edges)
         cells = None if rows is None else read_cells(rows, self.schema, options=read_options)
-        small = compress(
-            self.mixture, budget, cells, trust(self.run), np.random.default_rng(chosen_seed(seed)), threads
-        )
-        return Posterior(compressed_run(self.run, small))
+        whole, rng = Posterior(shared(self.run)), np.random.default_rng(chosen_seed(seed))
+        small = compress(whole.mixture, budget, cells, trust(whole.run), rng, threads)
+        return Posterior(compressed_run(whole.run, small))
 
     def save(self, path: str | os.PathLike[str], slim: bool = False, force: bool = False) -> None:
         """Write a run file. A `slim` one holds no training rows, and cannot be resumed."""

@@ -32,6 +32,8 @@ def facts(run: Run) -> list[tuple[str, str]]:
     settings = run.settings
     priors = ["alpha", "gamma", "leaf_prior"] if settings.model == "dag" else ["alpha", "leaf_prior"]
     rows = "none: a slim file, which cannot be resumed"
+    if run.cells is None and not run.folded:
+        rows += ". Its draws are exact, and can show single rows: slim it again before sharing it"
     if run.cells is not None:
         rows = f"{run.cells.n_rows:,} training rows, which the run holds"
         rows += f", and {run.valid.n_rows:,} for validation" if run.valid else ""

@@ -41,7 +41,7 @@ def _draw_map(figure: Any, names: list[Any], nats: np.ndarray) -> None:
     # Among many columns, a few near-copies would leave all other pairs white.
     largest, top = np.quantile(pairs.filled(0), [1, 0.999]).clip(0.01)
     scale = require("matplotlib.colors", "report").PowerNorm(0.5, 0, top)
-    image = axes.imshow(pairs, cmap="Blues", norm=scale, interpolation="auto")
+    image = axes.imshow(pairs, cmap="Blues", norm=scale)
     axes.set_facecolor("#d8d8d8")
     bar = figure.colorbar(image, shrink=0.6, extend="max" if largest > top else "neither")
     bar.ax.tick_params(labelsize=8)

@@ -6,6 +6,7 @@ import io
 import os
 import warnings
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from spnmc.report.marginals import MOST_PANELS, plot_marginals
 from spnmc.report.regions import MOST_REGIONS, outline, plot_regions, shown_chain
 from spnmc.report.traces import plot_traces
 from spnmc.run.run import Run
+from spnmc.run.sharing import shared
 from spnmc.support.extras import require
 from spnmc.support.files import written_aside
 
@@ -69,7 +71,8 @@ def _page(posterior: Posterior, title: str, chain: int | None, threads: int | No
     yield _table([fact for fact in facts(run) if fact[0] != "history"])
     columns = [(column.name, column.describe()) for column in run.schema.columns]
     yield _folded(run.schema.describe()[0], _table(columns))
-    yield from (_element("p", notice) for notice in run.schema.notices)
+    model = Posterior(replace(shared(run), cells=run.cells))  # so that no curve has a peak at one row
+    yield from (_element("p", notice) for notice in model.schema.notices)
     yield _element("h2", "Diagnostics")
     found = diagnose(run)
     yield f"<ul>{''.join(_element('li', advice) for advice in found.advice)}</ul>"
@@ -83,9 +86,9 @@ def _page(posterior: Posterior, title: str, chain: int | None, threads: int | No
         return
     yield from _regions(posterior, chain)
     yield from (_element("h2", "Dependence between columns"), _element("p", _on_dependence(run)))
-    yield _svg(plot_dependence(posterior, threads=threads))
+    yield _svg(plot_dependence(model, threads=threads))
     yield from (_element("h2", "Marginals"), _element("p", _on_marginals(run)))
-    yield _svg(plot_marginals(posterior, threads=threads))
+    yield _svg(plot_marginals(model, threads=threads))
 
 
 def _regions(posterior: Posterior, chain: int | None) -> Iterator[str]:

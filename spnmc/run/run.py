@@ -24,6 +24,7 @@ class Run:
     valid: Cells | None = None
     weights: np.ndarray | None = None  # float64, one for each of `draws`, summing to 1; None if equal
     provenance: tuple[dict[str, Any], ...] = ()  # one JSON record for each fit, resume or merge
+    folded: bool = False  # made for sharing: see `sharing.shared`
 
     @property
     def draws(self) -> list[Draw]:

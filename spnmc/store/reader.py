@@ -83,7 +83,9 @@ def _read_posterior(source: Source) -> tuple[Run, list[int]]:
             and abs(weights.sum() - 1) < 1e-6,
             "weights are not one probability for each draw",
         )
-    run = Run(settings, schema, chains, weights=weights, provenance=tuple(provenance))
+    run = Run(
+        settings, schema, chains, weights=weights, provenance=tuple(provenance), folded="folded" in source
+    )
     check_draws(run.draws, columns)
     return run, draw_chains
 

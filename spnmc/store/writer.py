@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import replace
 
 import h5py
 import numpy as np
@@ -23,16 +22,11 @@ from spnmc.store.names import DRAW_ARRAYS, FORMAT, STATE_ARRAYS, STATE_EXTRAS, T
 from spnmc.store.opening import opened
 from spnmc.store.reader import Contents, load
 from spnmc.store.settings_json import settings_to_json
+from spnmc.support.disclosure import FEWEST_ROWS
 from spnmc.support.files import Target
 
 # A table, or all paths together, larger than this is not compressed, so that a stop stays prompt.
 LARGEST_SQUEEZED = 32 * 2**20
-
-
-def slim(run: Run) -> Run:
-    """The run's draws, traces, weights, settings and schema: enough for every query, but not to resume."""
-    chains = tuple(replace(chain, state=None) for chain in run.chains)
-    return Run(run.settings, run.schema, chains, weights=run.weights)
 
 
 def write_run(run: Run, path: str | os.PathLike[str], force: bool = False) -> None:
@@ -118,6 +112,8 @@ def _write(datasets: DatasetWriter, run: Run, old: Contents) -> Contents:
     datasets.write("chains/index", [_integers(chain.index for chain in run.chains)])
     datasets.write("chains/sweeps", [_integers(chain.sweeps_done for chain in run.chains)])
     datasets.write("chains/trace", [chain.trace for chain in run.chains] or [np.empty((0, len(TRACES)))])
+    if run.folded:
+        datasets.write("folded", [_integers([FEWEST_ROWS])])
     if run.weights is not None:
         datasets.write("weights", [np.asarray(run.weights, np.float64)])
     for group, cells in (("table", run.cells), ("valid", run.valid)):
