@@ -9,8 +9,8 @@ from dataclasses import replace
 from typing import Any
 
 from spnmc.cells.rows import Cells
-from spnmc.columns.chunks import read_cells
 from spnmc.columns.infer import Kinds
+from spnmc.columns.reading import read_cells
 from spnmc.columns.schema import Schema
 from spnmc.columns.training import read_training
 from spnmc.errors import SpnmcError

@@ -137,7 +137,7 @@ class SPNClassifier(ClassifierMixin, _Estimator):
         rows = self._checked(X)
         target = self.posterior_.schema.columns[-1]
         chances = self.posterior_.predict_proba(rows, target.name, threads=self.threads)
-        return chances[:, np.argsort(target.labels)]
+        return chances[:, np.argsort(target.choices)]
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         with np.errstate(divide="ignore"):

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from spnmc.cells.rows import Cells
-from spnmc.columns.column import Column
+from spnmc.columns.kinds import Affine, Categorical
 from spnmc.columns.schema import Schema
 from spnmc.kernels.network.structs import Draw
 from spnmc.regions.graph import Partition, Region, RegionGraph
@@ -20,10 +20,10 @@ RECIPE = recipe_of([Style(3, 0.7, 1), Style(3, 0.7, 0, 1)], np.ones(2))
 SCHEMA = Schema(
     (
         *Schema.binary(5).columns,
-        Column(5, "categorical", ("a", "b", "c")),
-        Column(6, "categorical", ("x", "y")),
-        Column(7, "real", resolution=0.01),
-        Column(8, "real", resolution=0.1),
+        Categorical(5, labels=("a", "b", "c")),
+        Categorical(6, labels=("x", "y")),
+        Affine(7, resolution=0.01),
+        Affine(8, resolution=0.1),
     )
 )
 REGIONS = RegionGraph(

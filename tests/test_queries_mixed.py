@@ -11,7 +11,7 @@ from scipy import stats
 from spnmc.circuit.completion import max_product
 from spnmc.circuit.mixture import encode, no_evidence
 from spnmc.circuit.samples import sample
-from spnmc.columns.chunks import read_cells
+from spnmc.columns.reading import read_cells, read_slabs
 from spnmc.table import ReadOptions, write_table
 from tests.query_models import (
     MODELS,
@@ -43,9 +43,8 @@ def size_masses(posterior, **others):
 
 def test_scores_match_the_reference_with_the_jacobian(posterior):
     rows = FRAME[:40].assign(colour=FRAME.colour[:40].replace("red", "mauve"))
-    encoded = read_cells(rows, posterior.schema).to_matrix()
-    jacobian = ~np.isnan(encoded) @ posterior.schema.log_jacobian
-    expected = reference_log_prob(posterior.run, encoded) + jacobian
+    (slab,) = read_slabs(rows, posterior.schema)
+    expected = reference_log_prob(posterior.run, slab.cells.to_matrix()) + slab.log_jacobian()
     assert posterior.log_prob(rows[rows.columns[::-1]]) == pytest.approx(expected, abs=1e-4)
 
 
@@ -119,7 +118,9 @@ def test_a_planted_outlier_is_the_most_surprising():
     assert (found.row, found.cells[0].column, found.cells[0].value) == (5, "size", pytest.approx(200))
     assert 45 < found.cells[0].expected < 75
     assert found.log_prob == pytest.approx(mixed_posterior().log_prob(rows)[5])
-    assert mixed_posterior().surprising() == mixed_posterior().surprising(FRAME)
+    (trained,), (given,) = mixed_posterior().surprising(n=1), mixed_posterior().surprising(FRAME, 1)
+    assert trained.row == given.row
+    assert all(cell.value == FRAME[cell.column][given.row] for cell in given.cells)
 
 
 def test_a_change_of_unit_changes_only_the_jacobian():

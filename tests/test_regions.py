@@ -23,7 +23,9 @@ def parse(spec, names="abcd", real=""):
             raise SpnmcError(f"there is no column {column!r}")
         return names.index(column)
 
-    graph = parse_regions(spec, len(names), index, lambda c: names[c] in list(real), names.__getitem__)
+    graph = parse_regions(
+        spec, len(names), lambda c: [index(c)], lambda c: names[c] in list(real), names.__getitem__
+    )
     assert RegionGraph.from_json(json.loads(json.dumps(graph.to_json())), len(names)) == graph
     return graph
 

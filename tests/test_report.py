@@ -62,10 +62,12 @@ def test_marginals_show_the_data_and_a_density_in_its_unit(posterior, table):
     binary, real, labels = figure.axes
     assert [bar.get_height() for bar in binary.patches] == [table[MARKUP].mean(), table["coin"].mean()]
     assert labels.patches[0].get_width() == table[MARKUP].mean()
-    points, density = real.lines[0].get_data()
-    assert np.trapezoid(density, points) == pytest.approx(1, abs=0.03)
-    assert np.trapezoid(density * points, points) == pytest.approx(100, abs=4)
-    assert not any(axes.patches for axes in report.plot_marginals(spnmc.Posterior(slim(posterior.run))).axes)
+    for histogram in real.patches:  # of the data, and of the model
+        shares, edges, _ = histogram.get_data()
+        assert 0.9 < shares.sum() <= 1
+        assert shares @ (edges[1:] + edges[:-1]) / 2 / shares.sum() == pytest.approx(100, abs=4)
+    shared = report.plot_marginals(spnmc.Posterior(slim(posterior.run)))
+    assert [len(axes.patches) for axes in shared.axes] == [0, 1, 0]
 
 
 def test_outline_is_the_given_tree(posterior):

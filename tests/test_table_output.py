@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 import scipy.sparse
 
-from spnmc.columns.chunks import read_cells, read_chunks
+from spnmc.columns.reading import read_cells, read_slabs
 from spnmc.columns.schema import Schema
 from spnmc.columns.training import read_training
 from spnmc.errors import SpnmcError
@@ -44,7 +44,10 @@ def frame():
 
 
 def filled_chunks(rows, schema):
-    return (chunk.filled(np.ones(chunk.cells.to_matrix().shape)) for chunk in read_chunks(rows, schema))
+    return (
+        chunk.filled(schema.decode(np.ones(chunk.cells.to_matrix().shape)))
+        for chunk in read_slabs(rows, schema)
+    )
 
 
 def assert_filled_with_ones(table, schema, cells):
@@ -59,7 +62,7 @@ def test_pandas_keeps_all_but_the_holes(frame):
     assert_filled_with_ones(filled, schema, cells)
     pd.testing.assert_frame_equal(frame, before)
     pd.testing.assert_frame_equal(filled.mask(frame.isna().to_numpy()), frame)
-    decoded = schema.decode(cells.to_matrix())
+    decoded = schema.table(schema.decode(cells.to_matrix()))
     expected = frame.drop(columns="name").reset_index(drop=True)
     pd.testing.assert_frame_equal(decoded.fillna({"town": ""}), expected.fillna({"town": ""}), atol=1e-4)
 
@@ -82,7 +85,7 @@ def test_polars_and_arrow_keep_their_types(frame, convert):
     filled = assemble(filled_chunks(table, schema))
     assert filled.schema == table.schema
     assert_filled_with_ones(filled, schema, cells)
-    decoded = schema.decode(read_cells(filled, schema).to_matrix())
+    decoded = schema.table(schema.decode(read_cells(filled, schema).to_matrix()))
     assert type(decoded) is type(table)
     assert_filled_with_ones(decoded, schema, cells)
 
@@ -109,8 +112,8 @@ def test_a_text_file_keeps_its_spelling_when_written_over(tmp_path):
     path.write_text("size;kind\n1,50;a\n;b\n+2,5e0;?\n")
     path.chmod(0o600)
     schema, _ = read_training(path)
-    chunks = read_chunks(path, schema)
-    write_table(path, (chunk.filled(np.zeros((3, 2))) for chunk in chunks))
+    chunks = read_slabs(path, schema)
+    write_table(path, (chunk.filled(np.array([[2.0] * 3, [0] * 3])) for chunk in chunks))
     assert path.read_text() == "size;kind\n1,50;a\n2,0;b\n+2,5e0;a\n"
     assert path.stat().st_mode & 0o777 == 0o600
 
@@ -120,7 +123,7 @@ def test_a_text_file_keeps_its_spelling_when_written_over(tmp_path):
 def test_files_convert(tmp_path, frame, read_as, written_as):
     first, second = tmp_path / f"a.{read_as}", tmp_path / f"b.{written_as}"
     schema, cells = read_training(frame)
-    write_table(first, read_chunks(frame, schema))
+    write_table(first, read_slabs(frame, schema))
     write_table(second, filled_chunks(first, schema))
     assert_filled_with_ones(second, schema, cells)
 
@@ -129,7 +132,7 @@ def test_files_convert(tmp_path, frame, read_as, written_as):
 @pytest.mark.parametrize("values", [[0, 1], [0, 1, np.nan]])
 def test_samples_round_trip(tmp_path, suffix, values):
     matrix, schema = np.random.default_rng(3).choice(values, (700, 3)).astype(float), Schema.binary(3)
-    write_table(tmp_path / f"a.{suffix}", map(schema.decode, np.split(matrix, 2)))
+    write_table(tmp_path / f"a.{suffix}", (schema.table(schema.decode(part)) for part in np.split(matrix, 2)))
     np.testing.assert_array_equal(read_training(tmp_path / f"a.{suffix}")[1].to_matrix(), matrix)
 
 

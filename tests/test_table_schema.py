@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 import scipy.sparse
 
-from spnmc.columns.chunks import read_cells
+from spnmc.columns.reading import read_cells
 from spnmc.columns.schema import Schema
 from spnmc.columns.training import read_training
 from spnmc.errors import SpnmcError
+from spnmc.posterior.answers import given_numbers
 from spnmc.table import source
 
 
@@ -36,11 +37,11 @@ def frame():
 
 def test_kinds_are_inferred_and_described(frame):
     schema, cells = read_training(frame)
-    assert schema.names == ["smokes", "flag", "sex", "grade", "ward", "height", "income"]
+    assert schema.names == ["height", "smokes", "sex", "flag", "grade", "income", "ward"]
     assert (cells.n_binary, cells.levels.tolist()) == (2, [3, 7, 26])
     assert schema.describe()[0] == "columns: 2 binary, 3 categorical, 2 real, 3 left out"
     assert [notice.split("'")[1] for notice in schema.notices] == ["id", "note", "day"]
-    assert [schema.index(column) for column in ("height", "Height", 1, "1", -1)] == [5, 5, 5, 5, 4]
+    assert [schema.index(column) for column in ("height", "Height", 1, "1", -1)] == [0, 0, 0, 0, 6]
     for column in ("note", "weight", 10):
         with pytest.raises(SpnmcError, match=str(column)):
             schema.index(column)
@@ -81,11 +82,13 @@ def test_damaged_json_is_refused(change):
 def test_given_values_may_be_text(frame):
     schema, cells = read_training(frame)
     given = {name: str(frame[name][0]) for name in schema.names}
-    np.testing.assert_array_equal(schema.encode_given(given), cells.to_matrix()[0])
-    assert np.isnan(schema.encode_given({"sex": "M"})).sum() == schema.n_columns - 1
+    np.testing.assert_array_equal(
+        schema.encode(given_numbers(schema, given)).to_matrix()[0], cells.to_matrix()[0]
+    )
+    assert np.isnan(given_numbers(schema, {"sex": "M"})).sum() == schema.n_columns - 1
     for given in ({"sex": "x"}, {"flag": 2}, {"height": "tall"}, {"height": np.inf}):
         with pytest.raises(SpnmcError, match=next(iter(given))):
-            schema.encode_given(given)
+            given_numbers(schema, given)
 
 
 def test_scoring_matches_names_and_keeps_kinds(frame):
@@ -96,7 +99,7 @@ def test_scoring_matches_names_and_keeps_kinds(frame):
     assert (read_cells(frame.assign(sex="x"), schema).codes[:, 0] == 2).all()
     without = frame.drop(columns="sex")
     for rows in (without, without.to_numpy()):
-        assert (read_cells(rows, schema, may_lack=["sex"]).codes[:, 0] == -1).all()
+        assert (read_cells(rows, schema, predicted=schema.index("sex")).codes[:, 0] == -1).all()
     assert read_cells(frame[:0], schema).n_rows == 0
     for rows, message in (
         (without, "lacks.*'sex'"),
@@ -136,7 +139,8 @@ def test_a_change_of_unit_changes_only_the_jacobian(seed, unit):
     )
     np.testing.assert_allclose(scaled.reals, cells.reals, rtol=2e-7, atol=1e-9)
     np.testing.assert_allclose(scaled.resolution, cells.resolution, rtol=1e-6)
-    np.testing.assert_allclose(scaled_schema.log_jacobian, schema.log_jacobian - np.log(unit), atol=1e-8)
+    jacobians = schema.log_jacobian(matrix.T, 500), scaled_schema.log_jacobian(matrix.T * unit, 500)
+    np.testing.assert_allclose(jacobians[1], jacobians[0] - 6 * np.log(unit), atol=1e-7)
 
 
 def test_no_tied_value_can_have_a_runaway_density():
@@ -156,7 +160,7 @@ def test_a_column_that_is_zero_for_many_blocks_is_still_real(monkeypatch):
     monkeypatch.setattr(source, "SLAB_CELLS", 0)
     blocked_schema, blocked = read_training(matrix)
     assert blocked_schema == schema
-    assert schema.names == [1, 0]
+    assert [column.kind for column in schema.columns] == ["real", "binary"]
     np.testing.assert_array_equal(blocked.to_matrix(), cells.to_matrix())
 
 

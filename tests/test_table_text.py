@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from spnmc.columns.chunks import read_cells, read_chunks
+from spnmc.columns.reading import read_cells, read_slabs
 from spnmc.columns.schema import Schema
 from spnmc.columns.training import read_training
 from spnmc.errors import SpnmcError
@@ -77,12 +77,12 @@ def test_a_resaved_file_reads_like_the_clean_one(saved, clean, change):
 
 def test_values_and_labels(saved):
     schema, cells = read_training(saved(gzip.compress(MIXED.encode()), "table.CSV.GZ"))
-    assert schema.names == ["species", "year", "bill length", "mass"]
-    assert [column.labels for column in schema.modelled[:2]] == [
+    assert schema.names == ["species", "bill length", "mass", "year"]
+    assert [column.choices for column in schema.modelled[::3]] == [
         ("Adélie", "Gentoo", "None"),
         (2007, 2008, 2009),
     ]
-    table = schema.decode(cells.to_matrix())
+    table = schema.table(schema.decode(cells.to_matrix()))
     np.testing.assert_allclose(table["bill length"], [39.1, np.nan, 46.25, -0.5, 47.5, 38.2])
     assert table["mass"].tolist() == [3750, 3800, 5100, 4400, 5350, 3325]
 
@@ -117,7 +117,7 @@ def test_options_overrule_what_is_detected(saved):
     assert (schema.names, cells.n_rows) == (["0", "1"], 2)
     options = ReadOptions(encoding="cp1252", missing=["-999"], decimal=",")
     schema, cells = read_training(saved("é;b\n1,234;0\n-999;1\n".encode("cp1252")), options=options)
-    np.testing.assert_allclose(schema.decode(cells.to_matrix())["é"], [1.234, np.nan])
+    np.testing.assert_allclose(schema.table(schema.decode(cells.to_matrix()))["é"], [1.234, np.nan])
 
 
 def test_a_query_keeps_the_header_and_missing_marks_of_training(saved):
@@ -163,7 +163,7 @@ def test_a_damaged_file_is_refused(saved, name):
 def test_codes_keep_their_spelling(saved):
     rows = "007,NA,AA,1.10\n010,EU,Aa,1.1\n007,AS,aa,old\n010,EU,Aa,new\n" * 2
     schema, _ = read_training(saved("zip,region,gene,version\n" + rows))
-    assert [column.labels for column in schema.columns] == [
+    assert [column.choices for column in schema.columns] == [
         ("007", "010"),
         ("AS", "EU", "NA"),
         ("AA", "Aa", "aa"),
@@ -184,9 +184,9 @@ def test_every_parser_gives_the_same_rows_whatever_the_blocks(saved, monkeypatch
     path = saved("".join(",".join(row) + ["\n", "\r\n"][seed % 2] for row in cells))
     schema, read = read_training(path)
     np.testing.assert_array_equal(read.to_matrix(), truth)
-    chunks = list(read_chunks(path, schema))
-    assert len(chunks) > 3
-    filled = assemble(chunk.filled(np.ones((chunk.cells.n_rows, 3))) for chunk in chunks)
+    slabs = list(read_slabs(path, schema))
+    assert len(slabs) > 3
+    filled = assemble(slab.filled(np.ones((3, slab.cells.n_rows))) for slab in slabs)
     np.testing.assert_array_equal(np.asarray(filled), np.nan_to_num(truth, nan=1))
 
 

@@ -1,4 +1,4 @@
-"""The commands that ask a posterior questions. Those on rows hold one chunk of them at a time."""
+"""The commands that ask a posterior questions. Those on rows hold one slab of them at a time."""
 
 from __future__ import annotations
 
@@ -125,9 +125,8 @@ def _protect_filled(args: Namespace) -> None:
 def predict(args: Namespace) -> None:
     protect(args.output, args.force, args.run, args.table)
     posterior = load(args.run, draws_only=True)
-    target = posterior.schema.modelled[posterior.schema.index(args.column)]
-    is_real = target.kind == "real"
-    figures = ["mean", "deviation"] if is_real else [f"p({label})" for label in target.labels]
+    target = posterior.schema.column(args.column)
+    figures = [f"p({label})" for label in target.choices] or ["mean", "deviation"]
     names: list[Any] = figures + [f"spread of {name}" for name in figures if args.spread]
 
     def parts() -> Iterator[Table]:
@@ -135,10 +134,10 @@ def predict(args: Namespace) -> None:
             args.table, args.column, spread=args.spread, **_reading(args)
         ):
             matrix = np.hstack(part) if args.spread else part
-            if is_real:
+            if not target.choices:
                 yield Table(names, list(matrix.T))
             else:
-                likeliest = target.decode(matrix[:, : len(figures)].argmax(axis=1))
+                likeliest = target.write(target.best_guess(matrix[:, : len(figures)]))
                 yield Table(["prediction", *names], [likeliest, *matrix.T])
 
     write_rows(args.output, parts())

@@ -1,4 +1,4 @@
-"""What a column holds, gathered block by block in bounded memory."""
+"""What a column holds, gathered slab by slab in bounded memory."""
 
 from __future__ import annotations
 
@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from spnmc.columns.column import MAX_CATEGORIES
-from spnmc.table.values import Spelling, Values, factorize, is_numeric
+from spnmc.columns.column import MAX_CATEGORIES, not_a_number, override_hint
+from spnmc.errors import SpnmcError
+from spnmc.table.source import Name, Source, column_title
+from spnmc.table.values import LEADING_ZERO, Values, factorize, is_ambiguous_number, is_numeric
 
 FEW_NUMBERS = 20  # at most this many distinct whole numbers are categories
 _MAD_TO_DEVIATION = 1.4826
@@ -19,8 +21,17 @@ _FINEST_RESOLUTION = 1e-4
 
 
 class Profile:
-    def __init__(self, spelling: Spelling, sample_size: int, max_numbers: int) -> None:
-        self.spelling, self.sample_size, self.max_numbers = spelling, sample_size, max_numbers
+    """All that a kind is told when it is asked to `infer` a column."""
+
+    def __init__(
+        self, source: Source, position: int, name: Name, declared: str | None, sample_size: int
+    ) -> None:
+        self.source, self.position, self.name, self.declared = source, position, name, declared
+        self.spelling, self.dtype, self.sample_size = source.spelling, source.dtypes[position], sample_size
+        is_category = declared == "categorical" or source.is_category(position)
+        self.max_numbers = MAX_CATEGORIES if is_category else FEW_NUMBERS
+        self.in_binary_table = False
+        self.notices: list[str] = []
         self.counts: Counter[Any] | None = Counter()  # of each observed value; None once there are too many
         self.missing_marks: Counter[str] = Counter()
         self.n_numbers = self.n_words = self.n_zero_one = 0
@@ -34,6 +45,48 @@ class Profile:
     @property
     def n_observed(self) -> int:
         return self.n_numbers + self.n_words
+
+    @property
+    def title(self) -> str:
+        return column_title(self.name)
+
+    @property
+    def is_from_text(self) -> bool:
+        return not self.dtype
+
+    @property
+    def n_distinct(self) -> int:
+        return len(set(map(self.spelling.meaning, self.counts))) if self.counts else MAX_CATEGORIES
+
+    @property
+    def holds_labels(self) -> bool:
+        """Words, codes such as 007, or what a frame types as categories."""
+        is_padded = any(
+            isinstance(x, str) and x.isdigit() and LEADING_ZERO.match(x) for x in self.counts or ()
+        )
+        return bool(self.n_words or (is_padded and self.whole) or self.source.is_category(self.position))
+
+    @property
+    def holds_few_whole_numbers(self) -> bool:
+        """Few, and they repeat or lie close together."""
+        n_distinct, is_dense = self.n_distinct, self.highest - self.lowest <= FEW_NUMBERS
+        return self.whole and n_distinct <= FEW_NUMBERS and (is_dense or 2 * n_distinct <= self.n_observed)
+
+    def error(self, message: str, row: int | None = None) -> SpnmcError:
+        return self.source.error(message, row, self.position)
+
+    def refuse_words_among_numbers(self) -> None:
+        if self.first_word is None:
+            return
+        row, word = self.first_word
+        is_rare = self.n_words <= max(1, self.n_observed // 20) < self.n_numbers
+        is_measured = not self.whole and self.n_words < self.n_numbers
+        if is_rare or is_measured or (self.spelling.decimal is None and is_ambiguous_number(word)):
+            raise self.error(
+                f"{not_a_number(word)}, in a column of numbers: correct it, list it under --missing "
+                f"(missing=), or give {override_hint(self.name, 'categorical')}",
+                row,
+            )
 
     def add(self, values: Values, row_numbers: Sequence[int]) -> None:
         if is_numeric(values):

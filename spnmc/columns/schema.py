@@ -1,64 +1,36 @@
-"""The user's columns, and how they map to the model's."""
+"""The user's columns, and where their cells are in the model."""
 
 from __future__ import annotations
 
 import json
-import math
-import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from spnmc.columns.column import KINDS, MAX_CATEGORIES, MODELLED_KINDS, BadCell, Column
+from spnmc.cells.layout import CellLayout
+from spnmc.cells.rows import Cells
+from spnmc.columns.column import Column
+from spnmc.columns.kinds import KINDS, Binary
+from spnmc.columns.names import NameFinder
+from spnmc.columns.ordered import Ordered
+from spnmc.columns.records import from_record, to_record
 from spnmc.errors import SpnmcError
 from spnmc.table.containers import CONTAINERS, build
 from spnmc.table.source import Name, column_title
-from spnmc.table.values import Spelling, loosely, tidy, unique_keys
 
 _LISTED_COLUMNS = 40
 
-
-class NameFinder:
-    """Finds a name as it is spelled or, if only one fits, whatever its case, spaces and underscores."""
-
-    def __init__(self, names: Sequence[Name]) -> None:
-        self.names = names
-        self.exact = {tidy(str(name)): position for position, name in enumerate(names)}
-
-    @cached_property
-    def _loose(self) -> dict[str, int]:
-        return unique_keys(dict(enumerate(map(self._key, self.names))))
-
-    @staticmethod
-    def _key(name: Name) -> str:
-        return re.sub(r"[\s_]|(?<=\D)[.-](?=\D)", "", loosely(str(name)))
-
-    def find(self, name: Name) -> int | None:
-        position = self.exact.get(tidy(str(name)))
-        return self._loose.get(self._key(name)) if position is None else position
-
-    def position(self, column: Any) -> int:
-        """The position of a column given by its name, or else by its position, also as text."""
-        is_position = isinstance(column, int | np.integer) and int(column) not in self.names
-        position = None if is_position else self.find(column)
-        if position is None and re.fullmatch(r"-?\d{1,9}", str(column)):
-            count = len(self.names)
-            position = int(column) % count if -count <= int(column) < count else None
-        if position is None:
-            raise SpnmcError(f"there is no column {column!r}; the columns are {listed(self.names)}")
-        return position
-
-
-def listed(names: Sequence[Name]) -> str:
-    return ", ".join(map(repr, names[:12])) + (f", ... ({len(names)} in all)" if len(names) > 12 else "")
+Numbers = list[np.ndarray]  # of some rows: an array for each modelled column
 
 
 @dataclass(frozen=True)
 class Schema:
+    """A column's *position* counts all the user's columns, and its *index* only the modelled ones."""
+
     columns: tuple[Column, ...]  # in the user's order, those left out included
     named: bool = False  # otherwise each column's name is its position
     container: str = "array"  # the kind of table that was fitted
@@ -67,16 +39,14 @@ class Schema:
 
     @classmethod
     def binary(cls, n_columns: int) -> Schema:
-        return cls(tuple(Column(j, "binary", (0, 1), dtype="uint8") for j in range(n_columns)))
+        return cls(tuple(Binary.zero_one(j, "uint8") for j in range(n_columns)))
 
     @cached_property
     def positions(self) -> list[int]:
-        """Each model column's position in the user's table."""
-        return [j for kind in MODELLED_KINDS for j, column in enumerate(self.columns) if column.kind == kind]
+        return [position for position, column in enumerate(self.columns) if column.cells]
 
     @cached_property
     def modelled(self) -> list[Column]:
-        """The columns in the model's order: binary, then categorical, then real."""
         return [self.columns[position] for position in self.positions]
 
     @property
@@ -88,60 +58,92 @@ class Schema:
         return [column.name for column in self.modelled]
 
     @cached_property
-    def levels(self) -> np.ndarray:
-        return np.array([len(c.labels) + 1 for c in self.modelled if c.kind == "categorical"], np.int32)
+    def _cells(self) -> list[tuple[int, Any]]:
+        """Each cell with its column's index, in the model's order: bits, then levels, then reals."""
+        cells = [(index, cell) for index, column in enumerate(self.modelled) for cell in column.cells]
+        return sorted(cells, key=lambda pair: 2 if pair[1].resolution else pair[1].levels > 0)
+
+    @property
+    def n_cells(self) -> int:
+        return len(self._cells)
 
     @cached_property
-    def resolution(self) -> np.ndarray:
-        return np.array([c.resolution for c in self.modelled if c.kind == "real"], np.float64)
+    def owner(self) -> np.ndarray:
+        """The index of each cell's column."""
+        return np.array([index for index, _ in self._cells], int)
 
     @cached_property
-    def log_jacobian(self) -> np.ndarray:
-        """What each observed cell adds to a log density to put it in the user's unit."""
-        return np.array([-math.log(c.scale) if c.kind == "real" else 0.0 for c in self.modelled])
+    def cells_of(self) -> list[list[int]]:
+        """The numbers of each column's cells, which it must list in the model's order."""
+        cells_of: list[list[int]] = [[] for _ in self.modelled]
+        for cell, (index, _) in enumerate(self._cells):
+            cells_of[index].append(cell)
+        return cells_of
+
+    @cached_property
+    def layout(self) -> CellLayout:
+        levels = np.array([cell.levels for _, cell in self._cells if cell.levels], np.int32)
+        resolution = np.array([cell.resolution for _, cell in self._cells if cell.resolution], np.float64)
+        return CellLayout(self.n_cells - len(levels) - len(resolution), levels, resolution)
 
     @cached_property
     def finder(self) -> NameFinder:
         return NameFinder([column.name for column in self.columns])
 
     def index(self, column: Any) -> int:
-        """The model's number for the column with this name, or at this position in the user's table."""
+        """The index of the column with this name, or at this position."""
         position = self.finder.position(column)
-        if self.columns[position].kind == "ignore":
+        if not self.columns[position].cells:
             raise SpnmcError(f"{column_title(self.columns[position].name)} was left out of the model")
         return self.positions.index(position)
 
-    def encode_given(self, given: Mapping[Any, Any]) -> np.ndarray:
-        """One encoded row, float32 [model columns], that is NaN but for the given values."""
-        row = np.full(self.n_columns, np.nan, np.float32)
-        for name, value in given.items():
-            index = self.index(name)
-            column = self.modelled[index]
-            try:
-                row[index] = column.encode([value], Spelling(None))[0]
-            except BadCell as bad:
-                raise SpnmcError(f"given {column_title(column.name)}: {bad}") from None
-            if column.kind == "categorical" and row[index] == len(column.labels):
-                raise SpnmcError(
-                    f"given {column_title(column.name)}: {value!r} was not seen in training "
-                    f"({column.describe()})"
-                )
-        return row
+    def column(self, column: Any) -> Column:
+        return self.modelled[self.index(column)]
 
-    def decode(self, matrix: np.ndarray) -> Any:
-        """Encoded rows as the kind of table that was fitted, without the columns left out."""
-        order = np.argsort(self.positions)
-        columns = [self.modelled[index] for index in order]
-        by_column = np.ascontiguousarray(matrix.T)
-        values = [self.modelled[index].decode(by_column[index]) for index in order]
-        return build(
-            self.container, [c.name for c in columns], self.named, values, [c.dtype for c in columns]
-        )
+    def pack(self, matrix: np.ndarray) -> Cells:
+        """A matrix [rows, cells], in which NaN is missing."""
+        return Cells.from_matrix(matrix, self.layout.levels, self.layout.resolution)
+
+    def encode(self, numbers: Numbers) -> Cells:
+        by_cell = np.empty((self.n_cells, len(numbers[0])), np.float32)
+        for column, cells, own in zip(self.modelled, self.cells_of, numbers, strict=True):
+            by_cell[cells] = column.encode(own)
+        return self.pack(by_cell.T)
+
+    def decode(self, matrix: np.ndarray) -> Numbers:
+        """A matrix [rows, cells] as numbers."""
+        by_cell = np.ascontiguousarray(matrix.T)
+        return [
+            column.decode(by_cell[cells[0], None] if len(cells) == 1 else by_cell[cells])
+            for column, cells in zip(self.modelled, self.cells_of, strict=True)
+        ]
+
+    def finish(self, matrix: np.ndarray, known: Numbers, rng: np.random.Generator | None = None) -> Numbers:
+        """Rows that the circuit completed, as numbers. `known` has what it was given: one row, or each."""
+        numbers = self.decode(matrix)
+        for index, (column, own) in enumerate(zip(self.modelled, known, strict=True)):
+            if isinstance(column, Ordered):  # float32 cells may not give a number back exactly
+                numbers[index] = np.where(np.isnan(own), numbers[index], own)
+        return numbers
+
+    def log_jacobian(self, numbers: Sequence[np.ndarray | None], n_rows: int) -> np.ndarray:
+        """What turns each row's log density of cells into that of these columns' values."""
+        total = np.zeros(n_rows)
+        for column, own in zip(self.modelled, numbers, strict=True):
+            if own is not None and np.any(each := column.log_jacobian(own)):
+                total += np.where(np.isnan(own), 0.0, each)
+        return total
+
+    def table(self, numbers: Numbers) -> Any:
+        """The kind of table that was fitted, without the columns left out."""
+        values = [column.write(own) for column, own in zip(self.modelled, numbers, strict=True)]
+        return build(self.container, self.names, self.named, values, [c.dtype for c in self.modelled])
 
     def describe(self) -> list[str]:
         """Lines to print: the count of each kind, then the columns of a mixed table. See also `notices`."""
         counts = Counter(column.kind for column in self.columns)
-        kinds = [f"{counts[kind]:,} {kind.replace('ignore', 'left out')}" for kind in KINDS if counts[kind]]
+        in_order = sorted(counts, key=lambda kind: (kind == "ignore", kind))
+        kinds = [f"{counts[kind]:,} {kind.replace('ignore', 'left out')}" for kind in in_order]
         lines = [f"columns: {', '.join(kinds)}"]
         shown = [c for c in self.columns if c.kind != "binary" or 2 * counts["binary"] <= len(self.columns)]
         titles = [str(c.name) if str(c.name).isprintable() else repr(c.name) for c in shown[:_LISTED_COLUMNS]]
@@ -152,39 +154,28 @@ class Schema:
         return lines
 
     def to_json(self) -> str:
-        columns = [
-            {f.name: getattr(column, f.name) for f in fields(Column) if getattr(column, f.name) != f.default}
-            for column in self.columns
-        ]
-        return json.dumps({f.name: getattr(self, f.name) for f in fields(self)} | {"columns": columns})
+        record = {field.name: to_record(getattr(self, field.name)) for field in fields(self)[1:]}
+        return json.dumps({"columns": [{"kind": c.tag} | to_record(c) for c in self.columns]} | record)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Schema:
+        kinds = {kind.tag: kind for kind in KINDS}
         try:
             record = json.loads(text)
-            columns = tuple(Column(**{**c, "labels": tuple(c.get("labels", ()))}) for c in record["columns"])
-            missing = None if record.get("missing") is None else tuple(map(str, record["missing"]))
             schema = cls(
-                columns, record["named"], record["container"], tuple(map(str, record["notices"])), missing
+                tuple(from_record(kinds[column.pop("kind")], column) for column in record["columns"]),
+                record["named"],
+                record["container"],
+                tuple(map(str, record["notices"])),
+                None if record.get("missing") is None else tuple(map(str, record["missing"])),
             )
-            is_valid = all(map(_is_valid, columns)) and schema.container in CONTAINERS and schema.n_columns
-        except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+            is_valid = schema._is_valid()
+        except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError):
             is_valid = False
-        if not is_valid or len({column.name for column in columns}) < len(columns):
+        if not is_valid:
             raise SpnmcError("the stored description of the table's columns is damaged")
         return schema
 
-
-def _is_valid(column: Column) -> bool:
-    n_labels = {"binary": range(2, 3), "categorical": range(1, MAX_CATEGORIES + 1)}.get(column.kind, range(1))
-    return (
-        column.kind in KINDS
-        and isinstance(column.name, str | int)
-        and isinstance(column.dtype, str)
-        and all(isinstance(label, str | int | float) for label in column.labels)
-        and len(set(column.labels)) == len(column.labels)
-        and len(column.labels) in n_labels
-        and math.isfinite(column.centre)
-        and 0 < column.scale < math.inf
-        and 0 < column.resolution < math.inf
-    )
+    def _is_valid(self) -> bool:
+        are_distinct = len({column.name for column in self.columns}) == len(self.columns)
+        return are_distinct and self.container in CONTAINERS and self.n_columns > 0

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from spnmc.cells.rows import Cells, concatenate, unpack_bits
-from spnmc.columns.chunks import encode_blocks, pack_zero_one, with_header
-from spnmc.columns.column import MAX_CATEGORIES
-from spnmc.columns.infer import Inference, Kinds, column_names, declared_kinds
-from spnmc.columns.profile import FEW_NUMBERS, Profile
+from spnmc.columns.infer import Kinds, column_names, declared_kinds, infer_schema
+from spnmc.columns.profile import Profile
+from spnmc.columns.reading import encode_slabs, pack_zero_one, with_header
 from spnmc.columns.schema import Schema
 from spnmc.table.containers import open_source
-from spnmc.table.source import Block, Source
+from spnmc.table.source import Name, Slab, Source
 from spnmc.table.values import ReadOptions, is_numeric
 
 _SAMPLED_CELLS = 2**23
@@ -28,49 +27,49 @@ def read_training(
         raise source.error("the table has no columns")
     names = column_names(source)
     declared = declared_kinds(kinds, names)
-    survey = _Survey(source, declared)
-    for block in source.blocks():
-        survey.add(block)
+    survey = _Survey(source, names, declared)
+    for slab in source.slabs():
+        survey.add(slab)
     if not survey.n_rows:
         raise source.error("the table has no rows")
-    schema = Inference(source, names, survey.finish()).schema(declared)
+    schema = infer_schema(source, names, declared, survey.finish())
     if survey.packed and all(column.is_zero_one for column in schema.columns):
         return schema, concatenate(survey.packed)
-    chunks = encode_blocks(source, schema, list(schema.positions))
-    return schema, concatenate([chunk.cells for chunk in chunks])
+    slabs = encode_slabs(source, schema, list(schema.positions), training=True)
+    return schema, concatenate([slab.cells for slab in slabs])
 
 
 class _Survey:
     """The first pass. Columns of 0 and 1 are only counted, all at once; a table of them is packed."""
 
-    def __init__(self, source: Source, declared: list[str | None]) -> None:
-        self.source, self.declared = source, declared
+    def __init__(self, source: Source, names: list[Name], declared: list[str | None]) -> None:
+        self.source, self.names, self.declared = source, names, declared
         self.profiles: dict[int, Profile] = {}
         self.packed: list[Cells] | None = []
         self.n_rows = 0
         self._zeros, self._ones = np.zeros((2, source.width), np.int64)
 
-    def add(self, block: Block) -> None:
-        self.n_rows += len(block.row_numbers)
+    def add(self, slab: Slab) -> None:
+        self.n_rows += len(slab.row_numbers)
         self.source.check_size(self.n_rows)
         if self.packed is not None:
-            bits = pack_zero_one(block.values) if isinstance(block.values, np.ndarray) else None
+            bits = pack_zero_one(slab.values) if isinstance(slab.values, np.ndarray) else None
             if bits is not None:
                 self.packed.append(bits)
                 return
             self._count_packed()
             self.packed = None
-        if isinstance(block.values, np.ndarray):
-            positions = np.flatnonzero(~self._count(block.values, slice(None))).tolist()
+        if isinstance(slab.values, np.ndarray):
+            positions = np.flatnonzero(~self._count(slab.values, slice(None))).tolist()
         else:
             positions = [
                 j
-                for j, values in enumerate(block.values)
+                for j, values in enumerate(slab.values)
                 if not (is_numeric(values) and self._count(np.asarray(values)[:, None], slice(j, j + 1))[0])
             ]
         for position in positions:
             if self.declared[position] != "ignore":
-                self._profile(position).add(block.column(position), block.row_numbers)
+                self._profile(position).add(slab.column(position), slab.row_numbers)
 
     def _count(self, matrix: np.ndarray, columns: slice) -> np.ndarray:
         """Count the columns that hold only 0, 1 and NaN, and say which they are."""
@@ -91,9 +90,8 @@ class _Survey:
         """The column's profile, brought up to date with the cells that were only counted."""
         if position not in self.profiles:
             sample_size = min(2**16, max(2**10, _SAMPLED_CELLS // self.source.width))
-            is_category = self.declared[position] == "categorical" or self.source.is_category(position)
-            max_numbers = MAX_CATEGORIES if is_category else FEW_NUMBERS
-            self.profiles[position] = Profile(self.source.spelling, sample_size, max_numbers)
+            name, declared = self.names[position], self.declared[position]
+            self.profiles[position] = Profile(self.source, position, name, declared, sample_size)
         if self._zeros[position] or self._ones[position]:
             self.profiles[position].add_zeros_and_ones(self._zeros[position], self._ones[position])
             self._zeros[position] = self._ones[position] = 0
@@ -106,6 +104,6 @@ class _Survey:
         self._count_packed()
         is_empty = self._zeros + self._ones == 0
         for position, kind in enumerate(self.declared):
-            if position in self.profiles or is_empty[position] or kind in ("categorical", "real"):
+            if position in self.profiles or is_empty[position] or kind not in (None, "binary", "ignore"):
                 self._profile(position)
         return self.profiles

@@ -1,4 +1,4 @@
-"""Between the user's columns and a mixture's encoded ones: a query's arguments, and its answers."""
+"""A query's arguments, and the forms of its answers."""
 
 from __future__ import annotations
 
@@ -7,46 +7,53 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spnmc.cells.rows import Cells
-from spnmc.columns.column import Column
-from spnmc.columns.schema import Schema
+from spnmc.columns.column import BadCell, Column
+from spnmc.columns.schema import Numbers, Schema
 from spnmc.errors import SpnmcError
 from spnmc.table import Table
 from spnmc.table.containers import build, library_of
+from spnmc.table.source import column_title
+from spnmc.table.values import Spelling
 
 
 def indices(schema: Schema, columns: Any) -> np.ndarray:
-    """The model's numbers for one column, or for several, each once."""
+    """The indices of one column, or of several, each once."""
     if isinstance(columns, Mapping):
         raise SpnmcError("give columns here, not their values: those are taken from the rows")
     names = columns if isinstance(columns, Iterable) and not isinstance(columns, str) else [columns]
     return np.array(list(dict.fromkeys(map(schema.index, names))), int)
 
 
-def evidence(schema: Schema, given: Mapping[Any, Any] | None) -> Cells:
+def given_numbers(schema: Schema, given: Mapping[Any, Any] | None) -> Numbers:
     """One row that holds only the given values."""
     if not isinstance(given, Mapping | None):
         raise SpnmcError(f"given must be a dict of {{column: value}}, not {given!r:.60}")
-    return Cells.from_matrix(schema.encode_given(given or {})[None], schema.levels, schema.resolution)
-
-
-def in_users_unit(column: Column, distribution: np.ndarray) -> np.ndarray:
-    """Only a real column's (mean, deviation) changes."""
-    return distribution * column.scale + [column.centre, 0.0] if column.kind == "real" else distribution
+    numbers = list(np.full((schema.n_columns, 1), np.nan))
+    for name, value in (given or {}).items():
+        index = schema.index(name)
+        column = schema.modelled[index]
+        try:
+            numbers[index] = column.read([value], Spelling(None))
+        except BadCell as bad:
+            raise SpnmcError(f"given {column_title(column.name)}: {bad}") from None
+        if column.is_unseen(numbers[index])[0]:
+            raise SpnmcError(
+                f"given {column_title(column.name)}: {value!r} was not seen in training ({column.describe()})"
+            )
+    return numbers
 
 
 def renumbered(table: Any) -> Any:
-    """Joined samples, whose chunks each had an index from 0."""
+    """Joined samples, whose slabs each had an index from 0."""
     return table.reset_index(drop=True) if library_of(table) == "pandas" else table
 
 
-def confidence(schema: Schema, encoded: np.ndarray, like: Any) -> Any:
-    """A table of the same kind and rows as `like`, with the modelled columns in the user's order."""
-    order = np.argsort(schema.positions)
-    columns = [encoded[:, j].astype(np.float64) * schema.modelled[j].scale for j in order]
+def confidence(schema: Schema, figures: Numbers, like: Any) -> Any:
+    """A table of the same kind and rows as `like`, with the modelled columns."""
+    columns = [own.astype(np.float64) for own in figures]
     containers = {"pandas": "pandas", "polars": "polars", "pyarrow": "arrow"}
     container = "file" if isinstance(like, Table) else containers.get(library_of(like), "array")
-    table = build(container, [schema.names[j] for j in order], schema.named, columns, [""] * len(order))
+    table = build(container, schema.names, schema.named, columns, [""] * len(columns))
     return table.set_axis(like.index) if container == "pandas" else table
 
 
@@ -60,9 +67,11 @@ class Marginal(NamedTuple):
 
     @classmethod
     def of(cls, column: Column, distribution: np.ndarray) -> Marginal:
-        if column.kind == "real":
-            return cls((), np.empty(0), *in_users_unit(column, distribution).tolist())
-        return cls(column.labels, distribution)
+        return (
+            cls(column.choices, distribution)
+            if column.choices
+            else cls((), np.empty(0), *distribution.tolist())
+        )
 
 
 class Dependence(NamedTuple):
@@ -81,27 +90,3 @@ class Surprise(NamedTuple):
     row: int  # counted from 0
     log_prob: float
     cells: list[SurprisingCell]
-
-    @classmethod
-    def of(
-        cls,
-        schema: Schema,
-        n_cells: int,
-        row: int,
-        log_prob: float,
-        values: np.ndarray,
-        expected: np.ndarray,
-        nats: np.ndarray,
-    ) -> Surprise:
-        observed, cells = np.flatnonzero(~np.isnan(values)), []
-        for j in observed[np.argsort(-nats[observed], kind="stable")[:n_cells]]:
-            column = schema.modelled[j]
-            value, guess = (_decoded(column, cell) for cell in (values[j], expected[j]))
-            cells.append(SurprisingCell(column.name, value, guess, float(nats[j])))
-        return cls(int(row), float(log_prob + schema.log_jacobian[observed].sum()), cells)
-
-
-def _decoded(column: Column, cell: float) -> Any:
-    if column.kind == "real":
-        return column.decode(np.array([cell])).item()
-    return (*column.labels, None)[int(cell)]

@@ -7,20 +7,19 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from spnmc.cells.layout import CellLayout
 from spnmc.columns.column import Column
+from spnmc.columns.ordered import Ordered
+from spnmc.columns.schema import Schema
 from spnmc.kernels.network.structs import ROOT, Draw
 from spnmc.network.anatomy import Anatomy
 
 MOST_BOXES, MOST_COLUMNS, MOST_PRODUCTS, LONGEST_TEXT = 150, 12, 4, 32
 
 
-def dot_text(
-    draws: Sequence[Draw], weights: np.ndarray, columns: CellLayout, described: Sequence[Column]
-) -> Iterator[str]:
+def dot_text(draws: Sequence[Draw], weights: np.ndarray, schema: Schema) -> Iterator[str]:
     """The heaviest draw (the last of equals), from its root down to the partitions that hold most rows."""
     index = len(weights) - 1 - int(weights[::-1].argmax())
-    draw, anatomy = draws[index], Anatomy(draws[index], columns)
+    draw, anatomy = draws[index], Anatomy(draws[index], schema.layout)
     rows = np.bincount(draw.product_partition, draw.product_count, len(draw.partition_scope))
     yield (
         'digraph spnmc {\n  rankdir=LR; labelloc=t; fontname="Helvetica";\n'
@@ -37,7 +36,7 @@ def dot_text(
             ].tolist()
             n_boxes += len(boxes[scope])
             for partition in boxes[scope]:
-                yield f"  p{partition} [label=<{_box(anatomy, partition, described)}>];\n"
+                yield f"  p{partition} [label=<{_box(anatomy, partition, schema)}>];\n"
                 for child in anatomy.children_of(partition).tolist():
                     heapq.heappush(waiting, (-rows[partition], child, partition))
         if parent >= 0:
@@ -57,7 +56,7 @@ def _line(cells: Sequence[str]) -> str:
     return "<tr>" + "".join(f'<td align="left">{cell}</td>' for cell in cells) + "</tr>"
 
 
-def _box(anatomy: Anatomy, partition: int, described: Sequence[Column]) -> str:
+def _box(anatomy: Anatomy, partition: int, schema: Schema) -> str:
     """A line for each of the partition's own columns, and a column for each of its heaviest products."""
     draw, own = anatomy.draw, anatomy.columns_of(partition).tolist()
     products = np.flatnonzero(draw.product_partition == partition)
@@ -71,13 +70,15 @@ def _box(anatomy: Anatomy, partition: int, described: Sequence[Column]) -> str:
     ]
     first = 0  # among a product's discrete leaves
     for place, column in enumerate(own[:MOST_COLUMNS]):
-        about, width = described[column], anatomy.columns.widths[column]
-        if about.kind == "real":
+        index, width = schema.owner[column], anatomy.columns.widths[column]
+        about = schema.modelled[index]
+        if not width:
             leaves = anatomy.moment_start[1:][shown] - (len(own) - place)
             cells = [_mean(about, *draw.leaf_moment[3 * leaf : 3 * leaf + 2]) for leaf in leaves]
         else:
             leaves = anatomy.leaf_start[shown] + first
-            cells = [_likeliest(about, anatomy.leaf_chance[leaf : leaf + width]) for leaf in leaves]
+            names = about.level_names(schema.cells_of[index].index(column))
+            cells = [_likeliest(names, anatomy.leaf_chance[leaf : leaf + width]) for leaf in leaves]
         lines.append(_line([_text(about.name), *cells]))
         first += width
     if len(own) > MOST_COLUMNS:
@@ -86,9 +87,10 @@ def _box(anatomy: Anatomy, partition: int, described: Sequence[Column]) -> str:
 
 
 def _mean(column: Column, n: float, total: float) -> str:
-    return f"mean {column.centre + column.scale * total / n:.4g}" if n else "no value"
+    assert isinstance(column, Ordered)
+    return f"around {_text(column.show(column.curve(np.array([total / n]))[0]))}" if n else "no value"
 
 
-def _likeliest(column: Column, chances: np.ndarray) -> str:
-    chances = np.append(1 - chances, chances) if column.kind == "binary" else chances[:-1]
-    return f"{_text(column.labels[chances.argmax()])}: {chances.max():.0%}"
+def _likeliest(names: Sequence[object], chances: np.ndarray) -> str:
+    chances = np.append(1 - chances, chances) if len(chances) == 1 else chances[:-1]
+    return f"{_text(names[int(chances.argmax())])}: {chances.max():.0%}"

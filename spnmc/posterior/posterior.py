@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from spnmc.cells.rows import Cells
-from spnmc.columns.chunks import read_cells, read_chunks
+from spnmc.columns.reading import read_cells, read_slabs
 from spnmc.errors import SpnmcError
 from spnmc.network.anatomy import circuit_size
 from spnmc.posterior import answers
@@ -29,7 +28,7 @@ class Posterior(RowStreams):
 
     `rows` is any table or a file's path, and `read_options` says how to read a text file. `threads` defaults
     to the CPUs that the process may use, and never changes an answer. Each row query also has an `iter_`
-    form, which yields the answer in chunks.
+    form, which yields the answer in slabs.
     """
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -51,7 +50,7 @@ class Posterior(RowStreams):
 
     def labels(self, column: Any) -> tuple[Any, ...]:
         """A column's labels, in the order of `predict_proba`. A real column has none."""
-        return self.schema.modelled[self.schema.index(column)].labels
+        return self.schema.column(column).choices
 
     def log_prob(
         self,
@@ -145,11 +144,9 @@ class Posterior(RowStreams):
 
     def marginals(self, given: Mapping[Any, Any] | None = None) -> dict[Any, Marginal]:
         """Each column's distribution by its name, in the table's order; or the others' `given` values."""
-        from spnmc.circuit.expectation import marginals
-
-        found = marginals(self.mixture, answers.evidence(self.schema, given))
-        in_order = sorted(found, key=self.schema.positions.__getitem__)
-        return {self.schema.names[j]: Marginal.of(self.schema.modelled[j], found[j]) for j in in_order}
+        schema = self.schema
+        found = self._estimates.marginals(schema.encode(answers.given_numbers(schema, given)))
+        return {schema.names[j]: Marginal.of(schema.modelled[j], own) for j, own in found.items()}
 
     def mutual_information(
         self, columns: Any = None, *, bins: int = 12, max_draws: int | None = None, threads: int | None = None
@@ -159,15 +156,15 @@ class Posterior(RowStreams):
         A real column is cut into `bins` equally likely intervals, which gives a lower bound. `max_draws`
         trades exactness for time, by using only that many draws, spread over the chains.
         """
-        from spnmc.circuit.information import mutual_information
+        from spnmc.posterior.information import mutual_information
 
         chosen = (
-            np.argsort(self.schema.positions) if columns is None else answers.indices(self.schema, columns)
+            np.arange(self.schema.n_columns) if columns is None else answers.indices(self.schema, columns)
         )
         mixture = self.mixture
         if max_draws is not None:
             mixture = mixture.thinned(whole_number("max_draws", max_draws, 1, MAX_ROWS))
-        nats = mutual_information(mixture, chosen, whole_number("bins", bins, 2, 256), threads)
+        nats = mutual_information(self.schema, mixture, chosen, whole_number("bins", bins, 2, 256), threads)
         return Dependence([self.schema.names[index] for index in chosen], nats)
 
     def surprising(
@@ -180,22 +177,18 @@ class Posterior(RowStreams):
         read_options: ReadOptions | None = None,
     ) -> list[Surprise]:
         """The n least probable rows (by default, of training), each with its least expected `cells`."""
-        from spnmc.circuit.surprise import explain, least_probable
+        from spnmc.posterior.surprises import among_slabs, among_training_rows
 
-        if rows is not None:
-            parts: Iterable[Cells] = (c.cells for c in read_chunks(rows, self.schema, options=read_options))
-        elif self.run.cells is not None:
-            parts = [self.run.cells]
-        else:
-            raise SpnmcError("a slim run has no training rows: give the rows to search")
         n, cells = (
             whole_number("the number of rows", n, 1, MAX_ROWS),
             whole_number("cells", cells, 0, MAX_ROWS),
         )
-        numbers, log_probs, found = least_probable(self.mixture, parts, n, threads)
-        nats, expected = explain(self.mixture, found, threads)
-        records = zip(numbers, log_probs, found.to_matrix(), expected, nats, strict=True)
-        return [Surprise.of(self.schema, cells, *record) for record in records]
+        if rows is not None:
+            slabs = read_slabs(rows, self.schema, options=read_options)
+            return among_slabs(self.schema, self.mixture, slabs, n, cells, threads)
+        if self.run.cells is None:
+            raise SpnmcError("a slim run has no training rows: give the rows to search")
+        return among_training_rows(self.schema, self.mixture, self.run.cells, n, cells, threads)
 
     def compress(
         self,
@@ -233,9 +226,9 @@ class Posterior(RowStreams):
 
         mixture, schema = self.mixture, self.schema
         if one_of("format", format, ("sparc", "dot")) == "dot":
-            parts = dot_text(mixture.draws, mixture.weights, mixture.columns, schema.modelled)
+            parts = dot_text(mixture.draws, mixture.weights, schema)
         else:
-            variables = np.argsort(np.argsort(schema.positions)).tolist()
+            variables = schema.owner.tolist()
             parts = sparc_json(mixture.draws, mixture.weights.tolist(), mixture.columns, variables)
         with written_aside(Path(path)) as file:
             file.writelines(part.encode(errors="replace") for part in parts)
@@ -248,7 +241,7 @@ class Posterior(RowStreams):
 
 
 def _joined(parts: Iterable[Any]) -> Any:
-    """One answer from those of the chunks, which may each be a tuple or a list of tables."""
+    """One answer from those of the slabs, which may each be a tuple or a list of tables."""
     parts = list(parts)
     if isinstance(parts[0], tuple | list):
         return type(parts[0])(map(assemble, zip(*parts, strict=True)))

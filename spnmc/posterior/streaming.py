@@ -1,4 +1,4 @@
-"""A posterior's row queries, a chunk at a time, so that a table of any length needs bounded memory.
+"""A posterior's row queries, a slab at a time, so that a table of any length needs bounded memory.
 
 The modules that answer are imported by the methods that need them, so that a query loads only its own
 kernels, and a posterior that is only described or saved loads none.
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from spnmc.columns.chunks import read_chunks
+from spnmc.columns.reading import read_slabs
 from spnmc.columns.schema import Schema
 from spnmc.errors import SpnmcError
 from spnmc.posterior import answers
@@ -23,12 +23,13 @@ from spnmc.table.source import MAX_ROWS
 
 if TYPE_CHECKING:
     from spnmc.circuit.mixture import Mixture
+    from spnmc.posterior.estimates import Estimates
 
-SAMPLED_CELLS = 2**24  # in one chunk
+SAMPLED_CELLS = 2**24  # in one slab
 
 
 class RowStreams:
-    """Each `iter_NAME` yields, for one chunk after another, what `Posterior.NAME` returns for a table."""
+    """Each `iter_NAME` yields, for one slab after another, what `Posterior.NAME` returns for a table."""
 
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -44,6 +45,12 @@ class RowStreams:
 
         return Mixture(self.run.draws, self.run.weights, self.run.columns)
 
+    @cached_property
+    def _estimates(self) -> Estimates:
+        from spnmc.posterior.estimates import Estimates
+
+        return Estimates(self.schema, self.mixture)
+
     def iter_log_prob(
         self,
         rows: Any,
@@ -55,12 +62,11 @@ class RowStreams:
     ) -> Iterator[Any]:
         from spnmc.circuit.mixture import hide
 
-        is_asked = np.ones(self.schema.n_columns, bool)
-        is_asked[answers.indices(self.schema, () if given is None else given)] = False
-        jacobian = (self.schema.log_jacobian * is_asked)[self.mixture.columns.n_discrete :]
-        for chunk in read_chunks(rows, self.schema, options=read_options):
-            cells = chunk.cells
-            log_prob = self.mixture.log_prob(cells, threads) + (~np.isnan(cells.reals) * jacobian).sum(axis=1)
+        known = answers.indices(self.schema, () if given is None else given)
+        is_asked = ~np.isin(self.schema.owner, known)
+        for slab in read_slabs(rows, self.schema, options=read_options):
+            cells = slab.cells
+            log_prob = self.mixture.log_prob(cells, threads) + slab.log_jacobian(known)
             evidence = None if is_asked.all() else hide(cells, is_asked)
             if evidence is not None:
                 log_prob -= self.mixture.log_prob(evidence, threads)
@@ -77,12 +83,11 @@ class RowStreams:
         from spnmc.circuit.samples import sample
 
         n, rng = whole_number("the number of rows", n, 0, MAX_ROWS), np.random.default_rng(chosen_seed(seed))
-        evidence, step = (
-            answers.evidence(self.schema, given),
-            min(SAMPLED_CELLS // self.schema.n_columns, 2**17),
-        )
+        schema, known = self.schema, answers.given_numbers(self.schema, given)
+        evidence, step = schema.encode(known), min(SAMPLED_CELLS // schema.n_cells, 2**17)
         for first in range(0, max(n, 1), step):
-            yield self.schema.decode(sample(self.mixture, evidence, min(step, n - first), rng, threads)[:, 0])
+            matrix = sample(self.mixture, evidence, min(step, n - first), rng, threads)[:, 0]
+            yield schema.table(schema.finish(matrix, known, rng))
 
     def iter_impute(
         self,
@@ -94,28 +99,28 @@ class RowStreams:
         threads: int | None = None,
         read_options: ReadOptions | None = None,
     ) -> Iterator[Any]:
-        from spnmc.circuit.expectation import impute
         from spnmc.circuit.samples import sample
 
         if confidence and imputations is not None:
             raise SpnmcError("sampled imputations have no confidence: ask for one or the other")
         rng = np.random.default_rng(chosen_seed(seed))
-        for chunk in read_chunks(rows, self.schema, options=read_options):
+        for slab in read_slabs(rows, self.schema, options=read_options):
             if imputations is not None:
                 n = whole_number("imputations", imputations, 1, MAX_ROWS)
-                yield list(map(chunk.filled, sample(self.mixture, chunk.cells, n, rng, threads)))
+                matrices = sample(self.mixture, slab.cells, n, rng, threads)
+                yield [slab.filled(self.schema.finish(matrix, slab.numbers, rng)) for matrix in matrices]
                 continue
-            imputed = impute(self.mixture, chunk.cells, threads)
-            table = chunk.filled(imputed.cells)
-            yield (table, answers.confidence(self.schema, imputed.confidence, table)) if confidence else table
+            numbers, figures = self._estimates.impute(slab.cells, slab.numbers, threads, confidence)
+            table = slab.filled(numbers)
+            yield (table, answers.confidence(self.schema, figures, table)) if confidence else table
 
     def iter_complete(
         self, rows: Any, *, threads: int | None = None, read_options: ReadOptions | None = None
     ) -> Iterator[Any]:
         from spnmc.circuit.completion import complete
 
-        for chunk in read_chunks(rows, self.schema, options=read_options):
-            yield chunk.filled(complete(self.mixture, chunk.cells, threads))
+        for slab in read_slabs(rows, self.schema, options=read_options):
+            yield slab.filled(self.schema.finish(complete(self.mixture, slab.cells, threads), slab.numbers))
 
     def iter_predict_proba(
         self,
@@ -126,22 +131,14 @@ class RowStreams:
         threads: int | None = None,
         read_options: ReadOptions | None = None,
     ) -> Iterator[Any]:
-        from spnmc.circuit.expectation import predict, prediction_spread
-
         index = self.schema.index(column)
-        target = self.schema.modelled[index]
-        for chunk in read_chunks(rows, self.schema, may_lack=[column], options=read_options):
-            for part, encoded, _ in predict(self.mixture, chunk.cells, index, threads):
-                answer = answers.in_users_unit(target, encoded)
-                if spread:
-                    deviation = prediction_spread(self.mixture, chunk.cells.take(part), index, threads)
-                    yield answer, deviation * target.scale
-                else:
-                    yield answer
+        for slab in read_slabs(rows, self.schema, predicted=index, options=read_options):
+            for found in self._estimates.predict(slab.cells, index, threads, spread):
+                yield tuple(found) if spread else found[0]
 
     def iter_predict(
         self, rows: Any, column: Any, *, threads: int | None = None, read_options: ReadOptions | None = None
     ) -> Iterator[np.ndarray]:
-        target = self.schema.modelled[self.schema.index(column)]
+        target = self.schema.column(column)
         for part in self.iter_predict_proba(rows, column, threads=threads, read_options=read_options):
-            yield part[:, 0] if target.kind == "real" else target.decode(part.argmax(axis=1))
+            yield target.write(target.best_guess(part))

@@ -6,7 +6,7 @@ import json
 import os
 import reprlib
 from collections import Counter
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
@@ -39,18 +39,18 @@ class _Definition:
 def parse_regions(
     spec: Any,
     n_columns: int,
-    index: Callable[[Any], int],
+    cells_of: Callable[[Any], Sequence[int]],
     is_real: Callable[[int], bool],
     name: Callable[[int], object] = int,
 ) -> RegionGraph:
     """The graph that `spec` describes: nested lists and dicts, or the path of a JSON file of them.
 
-    `index` gives the model's number for a column's name or position. `is_real` and `name` take that
-    number; `name` is what error messages call the column.
+    `cells_of` gives the numbers of a column's cells, from its name or position. `is_real` and `name` take
+    such a number; `name` is what error messages call its column.
     """
     is_file = isinstance(spec, str | os.PathLike)
     try:
-        return _Parser(n_columns, index, is_real, name).parse(_load(Path(spec)) if is_file else spec)
+        return _Parser(n_columns, cells_of, is_real, name).parse(_load(Path(spec)) if is_file else spec)
     except SpnmcError as error:
         raise SpnmcError(f"{os.fspath(spec) if is_file else 'partitions'}: {error}") from error
 
@@ -82,6 +82,14 @@ def _as_list(value: Any, what: str) -> list[Any]:
     return list(value)
 
 
+def _members(scope: int) -> list[int]:
+    members = []
+    while scope:
+        members.append(scope.bit_length() - 1)
+        scope ^= 1 << members[-1]
+    return members[::-1]
+
+
 def _brief(value: Any) -> str:
     return " ".join(reprlib.repr(value).split())
 
@@ -108,7 +116,7 @@ def _weighted_partitions(region: Mapping[str, Any]) -> list[tuple[Any, float]]:
 @dataclass
 class _Parser:
     n_columns: int
-    index: Callable[[Any], int]
+    cells_of: Callable[[Any], Sequence[int]]
     is_real: Callable[[int], bool]
     name: Callable[[int], object]
 
@@ -129,7 +137,7 @@ class _Parser:
         for name in self.named:
             if name not in self.used_names:
                 raise SpnmcError(f"the region {name!r} is defined but never referred to")
-        return RegionGraph.factorized(1) if root.is_leaf else self.graph()
+        return RegionGraph.factorized(self.n_columns) if root.is_leaf else self.graph()
 
     def walk(self, root: Any) -> _Block:
         """Run `read_block` depth first on an explicit stack, once for each object however often it recurs."""
@@ -157,8 +165,8 @@ class _Parser:
     def read_block(self, item: Any) -> Generator[Any, _Block, _Block]:
         """Yields each item inside `item`, and is sent that item's block."""
         if isinstance(item, str | Integral) and not isinstance(item, bool):
-            column = self.index(item if isinstance(item, str) else int(item))
-            return _Block(1 << int(column), is_leaf=True)
+            cells = self.cells_of(item if isinstance(item, str) else int(item))
+            return _Block(sum(1 << int(cell) for cell in cells), is_leaf=True)
         if not isinstance(item, Mapping):
             item = {"blocks": _as_list(item, "a block that is not a column's name or position")}
         if "ref" in item:
@@ -187,7 +195,7 @@ class _Parser:
                 raise SpnmcError(f"only some partitions of one region have {self.show(other ^ scope)}")
         definition = _Definition({}, {})
         for blocks, weight in partitions:
-            columns = sorted(block.scope.bit_length() - 1 for block in blocks if block.is_leaf)
+            columns = sorted(cell for block in blocks if block.is_leaf for cell in _members(block.scope))
             split = (tuple(columns), frozenset(block.scope for block in blocks if not block.is_leaf))
             definition.weights[split] = definition.weights.get(split, 0.0) + weight
         for key in ("alpha", "gamma"):
@@ -239,7 +247,7 @@ class _Parser:
         return RegionGraph(tuple(regions))
 
     def show(self, scope: int) -> str:
-        columns = [column for column, bit in enumerate(reversed(f"{scope:b}")) if bit == "1"]
-        names = ", ".join(repr(self.name(column)) for column in columns[:_COLUMNS_SHOWN])
+        columns = list(dict.fromkeys(map(self.name, _members(scope))))
+        names = ", ".join(map(repr, columns[:_COLUMNS_SHOWN]))
         more = f" and {len(columns) - _COLUMNS_SHOWN} more" if len(columns) > _COLUMNS_SHOWN else ""
         return f"{'columns' if len(columns) > 1 else 'column'} {names}{more}"

@@ -27,7 +27,7 @@ def plot_dependence(
     By default, of the first 1,000 columns in the order of a region tree, which puts related ones together.
     """
     if columns is None:
-        columns = [name for region in outline(posterior.run) for name in region.names][:MOST_COLUMNS]
+        columns = list(dict.fromkeys(name for r in outline(posterior.run) for name in r.names))[:MOST_COLUMNS]
     names, nats = posterior.mutual_information(columns, max_draws=max_draws, threads=threads)
     figure = new_figure(5.8)
     left, right = figure.subfigures(1, 2, width_ratios=[2.3, 1])

@@ -7,21 +7,27 @@ from typing import Any
 import numpy as np
 
 from spnmc.cells.rows import Cells
+from spnmc.circuit.mixture import no_evidence
+from spnmc.circuit.samples import sample
 from spnmc.columns.column import Column
+from spnmc.columns.ordered import Ordered
 from spnmc.posterior import answers
 from spnmc.posterior.posterior import Posterior
 from spnmc.report.style import AS_TEXT, DATA, FAINT, MODEL, label, new_figure, tidy
+from spnmc.support.disclosure import FEWEST_ROWS
 from spnmc.table.source import row_ranges
 
 MOST_PANELS = 24
-_ACROSS, _MOST_LABELS, _NAMED_BINARY, _POINTS, _BINS = 3, 10, 40, 240, 40
+_ACROSS, _MOST_LABELS, _NAMED_BINARY, _BINS = 3, 10, 40, 40
+_MOST_ROWS, _MOST_CELLS = 50_000, 2**23
 
 
 def plot_marginals(posterior: Posterior, columns: Any = None, *, threads: int | None = None) -> Any:
     """One panel for all binary `columns`, and one for each other; by default, for the first 24 of those."""
-    schema, cells, n_binary = posterior.schema, posterior.run.cells, posterior.run.columns.n_binary
-    chosen = np.argsort(schema.positions) if columns is None else answers.indices(schema, columns)
-    binary, others = chosen[chosen < n_binary], chosen[chosen >= n_binary]
+    schema, cells = posterior.schema, posterior.run.cells
+    chosen = np.arange(schema.n_columns) if columns is None else answers.indices(schema, columns)
+    is_bit = np.array([schema.cells_of[j][0] < schema.layout.n_binary for j in chosen], bool)
+    binary, others = chosen[is_bit], chosen[~is_bit]
     others = others[:MOST_PANELS] if columns is None else others
     marginals, first_row = posterior.marginals(), int(len(binary) > 0)
     heights = [3.4] * first_row + [2.1] * -(-len(others) // _ACROSS)
@@ -30,16 +36,24 @@ def plot_marginals(posterior: Posterior, columns: Any = None, *, threads: int | 
     if len(binary):
         names = [schema.names[j] for j in binary]
         model = np.array([marginals[name].probabilities[1] for name in names])
-        data = None if cells is None else _share_of_ones(cells)[binary]
+        data = None if cells is None else _share_of_ones(cells)[[schema.cells_of[j][0] for j in binary]]
         _draw_binary(figure.add_subplot(grid[0, :]), [schema.modelled[j] for j in binary], model, data)
+    if len(others):
+        n = min(_MOST_ROWS, max(_MOST_CELLS // schema.n_cells, 1000))
+        matrix = sample(posterior.mixture, no_evidence(schema.layout), n, np.random.default_rng(0), threads)[
+            :, 0
+        ]
+        sampled = schema.decode(matrix)
+        spaced = (
+            matrix[:0] if cells is None else cells.take(slice(None, None, -(-cells.n_rows // n))).to_matrix()
+        )
+        observed = [own[~np.isnan(own)] for own in schema.decode(spaced)]
     for place, j in enumerate(others, first_row * _ACROSS):
         axes, column = figure.add_subplot(grid[place]), schema.modelled[j]
-        if column.kind == "real":
-            reals = np.empty(0) if cells is None else cells.reals[:, j - posterior.run.columns.n_discrete]
-            _draw_real(axes, posterior, j, marginals[column.name], reals[~np.isnan(reals)], threads)
+        if column.choices:
+            _draw_labels(axes, column, marginals[column.name].probabilities, observed[j])
         else:
-            codes = np.empty(0, int) if cells is None else cells.codes[:, j - n_binary]
-            _draw_labels(axes, column, marginals[column.name].probabilities, codes[codes >= 0])
+            _draw_ordered(axes, column, sampled[j], observed[j])
         tidy(axes, label(column.name))
     entries = {
         name: mark for a in figure.axes for mark, name in zip(*a.get_legend_handles_labels(), strict=True)
@@ -48,16 +62,21 @@ def plot_marginals(posterior: Posterior, columns: Any = None, *, threads: int | 
     return figure
 
 
+def _shown(counts: np.ndarray) -> np.ndarray:
+    """A page is for sharing, so it shows nothing that only a few rows have."""
+    return np.where(counts < FEWEST_ROWS, 0, counts)
+
+
 def _share_of_ones(cells: Cells) -> np.ndarray:
     counts = np.zeros((2, cells.n_binary))
     for rows in row_ranges(cells.n_rows, cells.n_columns):
         counts += cells.take(slice(rows.start, rows.stop)).binary_counts()
     with np.errstate(invalid="ignore"):  # a column with no observed cell has no share
-        return counts[0] / counts.sum(axis=0)
+        return _shown(counts)[0] / _shown(counts).sum(axis=0)
 
 
 def _draw_binary(axes: Any, columns: list[Column], model: np.ndarray, data: np.ndarray | None) -> None:
-    names = [label(c.name if c.is_zero_one else f"{c.name} = {c.labels[1]}", 20) for c in columns]
+    names = [label(c.name if c.is_zero_one else f"{c.name} = {c.choices[1]}", 20) for c in columns]
     places, title = np.arange(len(names)), "binary columns: the probability of 1"
     if len(names) <= _NAMED_BINARY:
         if data is not None:
@@ -80,53 +99,45 @@ def _draw_binary(axes: Any, columns: list[Column], model: np.ndarray, data: np.n
     tidy(axes, title)
 
 
-def _draw_labels(axes: Any, column: Column, model: np.ndarray, codes: np.ndarray) -> None:
+def _draw_labels(axes: Any, column: Column, model: np.ndarray, numbers: np.ndarray) -> None:
     shown = np.argsort(-model, kind="stable")[:_MOST_LABELS]
     if len(model) <= _MOST_LABELS:
         shown = np.arange(len(model))
     else:
         axes.set_xlabel(f"the commonest {len(shown)} of {len(model):,} labels", fontsize=8)
     lines = np.arange(len(shown))
-    if len(codes):
-        axes.barh(
-            lines, np.bincount(codes, minlength=len(model))[shown] / len(codes), 0.7, color=DATA, label="data"
-        )
+    if len(numbers):
+        shares = _shown((numbers[:, None] == column.choice_numbers[shown]).sum(axis=0)) / len(numbers)
+        axes.barh(lines, shares, 0.7, color=DATA, label="data")
     axes.scatter(model[shown], lines, 22, MODEL, label="model", zorder=2)
-    axes.set_yticks(lines, [label(column.labels[code], 16) for code in shown], **AS_TEXT)
+    axes.set_yticks(lines, [label(column.choices[code], 16) for code in shown], **AS_TEXT)
     axes.update_datalim([(0, 0)])  # so that the margin is of the whole axis, and no dot is cut
     axes.set(xlim=(0, None), ylim=(len(shown) - 0.4, -0.6))
 
 
-def _draw_real(
-    axes: Any,
-    posterior: Posterior,
-    j: int,
-    marginal: answers.Marginal,
-    reals: np.ndarray,
-    threads: int | None,
-) -> None:
-    """`reals` are standardised, as are the points at which the density is taken."""
-    schema, column = posterior.schema, posterior.schema.modelled[j]
-    if len(reals):
-        low, high = np.quantile(reals, [0.005, 0.995]).astype(float)
-    else:  # an outlier can make the deviation far wider than the bulk
-        reach = min(3 * (marginal.deviation or 0.0) / column.scale, 8.0)
-        low, high = -reach, reach
-    # Whole steps of the column's resolution, or rounded values would fill some bins twice as much.
-    width = column.resolution * max(
-        1, np.ceil((high - low) / min(_BINS, 5 + len(reals) ** 0.5) / column.resolution)
+def _draw_ordered(axes: Any, column: Column, sampled: np.ndarray, observed: np.ndarray) -> None:
+    """Histograms of the model's samples and of the data, without their far tails."""
+    assert isinstance(column, Ordered)
+    low, high = np.quantile(sampled, [0.005, 0.995], method="nearest")
+    gaps = np.diff(np.unique(sampled))
+    # Whole steps, or rounded values would fill some bins twice as much.
+    step = max(gaps.min() if len(gaps) else abs(low) or 1.0, (high - low) * 1e-6)
+    width = step * max(
+        1, np.ceil((high - low) / min(_BINS, 5 + (len(observed) or len(sampled)) ** 0.5) / step)
     )
-    edges = np.arange(low - 2 * width - column.resolution / 2, high + 3 * width, width)
-    if len(reals):
-        density = np.histogram(reals, edges)[0] / (len(reals) * width * column.scale)
-        axes.stairs(density, column.centre + column.scale * edges, fill=True, color=DATA, label="data")
-    rows = np.full((_POINTS, schema.n_columns), np.nan, np.float32)
-    rows[:, j] = points = np.linspace(edges[0], edges[-1], _POINTS)
-    log_density = posterior.mixture.log_prob(
-        Cells.from_matrix(rows, schema.levels, schema.resolution), threads
-    )
-    axes.plot(
-        column.centre + column.scale * points, np.exp(log_density) / column.scale, color=MODEL, label="model"
+    edges = low - step / 2 + width * np.arange(-1, (high - low) // width + 3)
+    if len(observed):
+        axes.stairs(
+            _shown(np.histogram(observed, edges)[0]) / len(observed),
+            edges,
+            fill=True,
+            color=DATA,
+            label="data",
+        )
+    axes.stairs(
+        np.histogram(sampled, edges)[0] / len(sampled), edges, color=MODEL, linewidth=1.5, label="model"
     )
     axes.set(ylim=(0, None), yticks=[])
-    axes.locator_params(axis="x", nbins=5)
+    axes.locator_params(axis="x", nbins=3)
+    ticks = [tick for tick in axes.get_xticks() if edges[0] <= tick <= edges[-1]]
+    axes.set_xticks(ticks, [label(column.show(tick), 16) for tick in ticks], **AS_TEXT)

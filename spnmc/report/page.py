@@ -127,7 +127,7 @@ def _on_marginals(run: Run) -> str:
     text += (
         ". This file holds no rows to compare it with." if run.cells is None else " and in the training rows."
     )
-    n_others = run.columns.n_columns - run.columns.n_binary
+    n_others = run.schema.n_columns - run.columns.n_binary
     if n_others > MOST_PANELS:
         text += f" Only the first {MOST_PANELS} of {n_others:,} categorical and real columns are shown."
     return text

@@ -40,7 +40,7 @@ def shown_chain(run: Run, index: int | None = None) -> ChainRecord:
 
 def outline(run: Run, chain: int | None = None) -> list[Outlined]:
     """The regions of a chain's last draw. Of a scope's partitions, it follows the one with most rows."""
-    draw, names = shown_chain(run, chain).draws[-1], run.schema.names
+    draw, schema = shown_chain(run, chain).draws[-1], run.schema
     n_scopes, n_partitions = len(draw.scope_size), len(draw.partition_scope)
     rows = np.bincount(draw.product_partition, draw.product_count, n_partitions)
     products = np.bincount(draw.partition_scope[draw.product_partition], draw.product_count > 0, n_scopes)
@@ -57,7 +57,7 @@ def outline(run: Run, chain: int | None = None) -> list[Outlined]:
         children = draw.partition_child[first_child[partition] : first_child[partition + 1]]
         largest_first = children[np.argsort(-draw.scope_size[children], kind="stable")]
         pending += [(child, len(regions), depth + 1) for child in largest_first.tolist()]
-        own = [names[column] for column in sorted(columns, key=run.schema.positions.__getitem__)]
+        own = [schema.names[index] for index in np.unique(schema.owner[columns])]
         size = int(draw.scope_size[scope])
         regions.append(Outlined(parent, depth, size, own, int(products[scope]), int(partitions[scope])))
     return regions

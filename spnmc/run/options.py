@@ -25,6 +25,7 @@ from spnmc.table.source import column_title
 SMALLEST_PRIOR, LARGEST_PRIOR = 1e-6, 1e12
 MOST_CHAINS, MOST_SWEEPS, LARGEST_BATCH = 100_000, 10**9, 4096
 MOST_DERIVED_DRAWS = 200  # over all the default chains, when `thin` is derived for a long run
+_PRIOR_FORMS = {"binary": "(a, b)", "categorical": "one for each label", "real": "(mean, kappa, shape, rate)"}
 
 Concentration = float | Callable[[int], float] | None
 
@@ -100,10 +101,10 @@ def _regions(partitions: Any, schema: Schema) -> RegionGraph | None:
         )
     return parse_regions(
         partitions,
-        schema.n_columns,
-        schema.index,
-        lambda column: schema.modelled[column].kind == "real",
-        schema.names.__getitem__,
+        schema.n_cells,
+        lambda column: schema.cells_of[schema.index(column)],
+        lambda cell: cell >= schema.layout.n_discrete,
+        lambda cell: schema.names[schema.owner[cell]],
     )
 
 
@@ -120,10 +121,10 @@ def _by_size(name: str, value: Concentration, schema: Schema) -> np.ndarray | No
     if value is None:
         return None
     if not callable(value):
-        return np.full(schema.n_columns + 1, _prior_number(name, value))
+        return np.full(schema.n_cells + 1, _prior_number(name, value))
     # A function such as log(size) is not asked about a size that no scope can have.
-    smallest = 1 if schema.n_columns == 1 or len(schema.resolution) else 2
-    values = [_prior_number(f"{name}({size})", value(size)) for size in range(smallest, schema.n_columns + 1)]
+    smallest = 1 if schema.n_cells == 1 or schema.layout.n_reals else 2
+    values = [_prior_number(f"{name}({size})", value(size)) for size in range(smallest, schema.n_cells + 1)]
     return np.array(values[:1] * smallest + values)
 
 
@@ -133,9 +134,13 @@ def _is_list(value: Any) -> bool:
 
 def _flat_leaf_prior(given: Any, schema: Schema) -> np.ndarray:
     by_column = _leaf_prior_by_column(given, schema)
-    return np.concatenate(
-        [_column_prior(by_column.get(j), column) for j, column in enumerate(schema.modelled)]
-    )
+    starts = schema.layout.prior_start
+    flat = np.full(starts[-1], np.nan)
+    for index, prior in by_column.items():
+        if prior is not None:
+            places = [j for cell in schema.cells_of[index] for j in range(starts[cell], starts[cell + 1])]
+            flat[places] = _column_prior(prior, schema.modelled[index])
+    return flat
 
 
 def _leaf_prior_by_column(given: Any, schema: Schema) -> dict[int, Any]:
@@ -147,32 +152,30 @@ def _leaf_prior_by_column(given: Any, schema: Schema) -> dict[int, Any]:
         raise SpnmcError(
             f"leaf_prior has {len(given)} entries, but the table has {len(schema.columns)} columns"
         )
-    kinds_by_length = {2: ("binary",), REAL_PARAMETERS: ("real",)}
-    kinds = kinds_by_length.get(len(given)) if _is_list(given) else ("binary", "categorical")
+    kinds = (
+        {2: "binary", REAL_PARAMETERS: "real"}.get(len(given)) if _is_list(given) else "binary or categorical"
+    )
     if kinds is None:
         raise SpnmcError(
             "leaf_prior must be a number, (a, b), (mean, kappa, shape, rate), or a list or dict "
             f"of those by column, not {reprlib.repr(given)}"
         )
-    by_column = {j: given for j, column in enumerate(schema.modelled) if column.kind in kinds}
+    by_column = {j: given for j, column in enumerate(schema.modelled) if _prior_kind(column) in kinds}
     if not by_column:
-        raise SpnmcError(
-            f"leaf_prior={reprlib.repr(given)} is for {' or '.join(kinds)} columns; there is none"
-        )
+        raise SpnmcError(f"leaf_prior={reprlib.repr(given)} is for {kinds} columns; there is none")
     return by_column
 
 
+def _prior_kind(column: Column) -> str:
+    last = column.cells[-1]
+    return "real" if last.resolution else "categorical" if last.levels else "binary"
+
+
 def _column_prior(given: Any, column: Column) -> Sequence[float]:
-    is_real, name = column.kind == "real", f"leaf_prior of {column_title(column.name)}"
-    length = REAL_PARAMETERS if is_real else len(column.labels)
-    unseen = [np.nan] * (column.kind == "categorical")
-    if given is None:
-        return [np.nan] * length + unseen
-    values = list(given) if _is_list(given) else [given] * (1 if is_real else length)
+    kind, length = _prior_kind(column), column.n_given_priors
+    name = f"leaf_prior of {column_title(column.name)}"
+    values = list(given) if _is_list(given) else [given] * (1 if kind == "real" else length)
     if len(values) != length:
-        form = {"binary": "(a, b)", "real": "(mean, kappa, shape, rate)"}.get(
-            column.kind, "one for each label"
-        )
-        raise SpnmcError(f"{name} needs {length} numbers, {form}, not {reprlib.repr(given)}")
-    least = [-LARGEST_PRIOR if is_real else SMALLEST_PRIOR] + [SMALLEST_PRIOR] * (length - 1)
-    return [_prior_number(name, value, bound) for value, bound in zip(values, least, strict=True)] + unseen
+        raise SpnmcError(f"{name} needs {length} numbers, {_PRIOR_FORMS[kind]}, not {reprlib.repr(given)}")
+    least = [-LARGEST_PRIOR if kind == "real" else SMALLEST_PRIOR] + [SMALLEST_PRIOR] * (length - 1)
+    return column.leaf_prior([_prior_number(name, *pair) for pair in zip(values, least, strict=True)])

@@ -32,8 +32,4 @@ class Run:
 
     @property
     def columns(self) -> CellLayout:
-        levels, resolution = (
-            np.asarray(self.schema.levels, np.int32),
-            np.asarray(self.schema.resolution, float),
-        )
-        return CellLayout(self.schema.n_columns - len(levels) - len(resolution), levels, resolution)
+        return self.schema.layout

@@ -9,7 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from spnmc.cells.layout import CellLayout
-from spnmc.columns.schema import Schema, listed
+from spnmc.columns.names import listed
+from spnmc.columns.schema import Schema
 from spnmc.kernels.network.structs import Draw
 from spnmc.network.blurring import Tallies, blurred
 from spnmc.network.folding import folded
@@ -59,4 +60,4 @@ def _with_rare_labels(run: Run) -> list:
         return []
     totals = Tallies(draws[0], run.columns).totals
     rare = np.unique(run.columns.prior_column[(totals > 0) & (totals < FEWEST_ROWS)])
-    return [run.schema.names[column] for column in rare]
+    return [run.schema.names[index] for index in np.unique(run.schema.owner[rare])]

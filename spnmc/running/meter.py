@@ -15,6 +15,8 @@ from spnmc.running.progress import Progress
 from spnmc.running.validation import spaced_rows
 from spnmc.running.work import Ledger, Status
 
+JACOBIAN_CELLS = 2**22  # of a larger table, evenly spaced rows stand for all
+
 
 class Meter:
     def __init__(self, ledger: Ledger, run: Run, cells: Cells, valid: Cells | None) -> None:
@@ -64,5 +66,7 @@ class Meter:
 
 
 def _mean_log_jacobian(cells: Cells, schema: Schema) -> float:
-    first_real = cells.n_columns - len(cells.resolution)
-    return float((~np.isnan(cells.reals)).mean(axis=0) @ schema.log_jacobian[first_real:])
+    if not len(cells.resolution):
+        return 0.0
+    spaced = cells.take(slice(None, None, 1 + cells.n_rows * cells.n_columns // JACOBIAN_CELLS))
+    return float(schema.log_jacobian(schema.decode(spaced.to_matrix()), spaced.n_rows).mean())

@@ -10,9 +10,10 @@ import numpy as np
 
 from spnmc.cells.layout import CellLayout
 from spnmc.cells.rows import Cells, concatenate
-from spnmc.columns.chunks import Chunk, read_chunks
-from spnmc.columns.column import MAX_CATEGORIES, Column
-from spnmc.columns.schema import Schema, listed
+from spnmc.columns.column import MAX_CATEGORIES
+from spnmc.columns.names import listed
+from spnmc.columns.reading import read_slabs
+from spnmc.columns.schema import Schema
 from spnmc.errors import SpnmcError
 from spnmc.network.draw import changed, without_counts
 from spnmc.run.record import ChainState
@@ -20,53 +21,43 @@ from spnmc.run.run import Run
 from spnmc.sampling.seating import Seating
 from spnmc.table import ReadOptions
 from spnmc.table.source import column_title
-from spnmc.table.values import Spelling, objects, tidy
 
 
 def read_more_rows(run: Run, rows: Any, read_options: ReadOptions | None) -> tuple[Run, Cells]:
     """The run with room for any new labels, and the encoded rows."""
     columns, parts = list(run.schema.columns), []
-    n_binary, positions = run.columns.n_binary, run.schema.positions
-    for chunk in read_chunks(rows, run.schema, options=read_options):
-        for j in np.flatnonzero((chunk.cells.codes == chunk.cells.levels - 1).any(axis=0)).tolist():
-            columns[positions[n_binary + j]] = _learn_labels(columns[positions[n_binary + j]], chunk, j)
-        parts.append(chunk.cells)
+    for slab in read_slabs(rows, run.schema, options=read_options, training=True):
+        cells = slab.cells
+        for j in np.flatnonzero((cells.codes == cells.levels - 1).any(axis=0)).tolist():
+            index = run.schema.owner[cells.n_binary + j]
+            position, values = run.schema.positions[index], slab.values(index)
+            columns[position] = column = columns[position].with_unseen(values, slab.spelling)
+            if column.cells[0].levels > MAX_CATEGORIES + 1:
+                raise SpnmcError(
+                    f"more_rows would give {column_title(column.name)} over {MAX_CATEGORIES:,} labels"
+                )
+            cells.codes[:, j] = np.nan_to_num(column.encode(column.read(values, slab.spelling))[0], nan=-1)
+        parts.append(cells)
     schema = replace(run.schema, columns=tuple(columns))
-    cells = replace(concatenate(parts), levels=schema.levels)
+    cells = replace(concatenate(parts), levels=schema.layout.levels)
     if not cells.n_rows:
         raise SpnmcError("more_rows has no rows")
     return (run if schema == run.schema else _widened(run, schema)), cells
 
 
-def _learn_labels(column: Column, chunk: Chunk, j: int) -> Column:
-    """Add the unseen labels of the chunk's categorical column j, and give their cells the new codes."""
-    codes, spelling = chunk.cells.codes[:, j], Spelling(missing=())
-    rows = np.flatnonzero(codes == chunk.cells.levels[j] - 1)
-    values = objects(chunk.values(chunk.cells.n_binary + j))[rows]
-    distinct = list(dict.fromkeys(values))
-    labels = {}  # by meaning, so that 7 and 7.0 are one
-    for value, code in zip(distinct, column.encode(distinct, spelling), strict=True):
-        if code == len(column.labels):
-            meaning = spelling.meaning(value)
-            labels[meaning] = tidy(value) if isinstance(value, str) else meaning
-    if len(column.labels) + len(labels) > MAX_CATEGORIES:
-        raise SpnmcError(f"more_rows would give {column_title(column.name)} over {MAX_CATEGORIES:,} labels")
-    column = replace(column, labels=(*column.labels, *labels.values()))  # type: ignore[arg-type]
-    codes[rows] = column.encode(values, spelling)
-    return column
-
-
 def _widened(run: Run, schema: Schema) -> Run:
     assert run.cells is not None
     for old, new in zip(run.schema.columns, schema.columns, strict=True):
-        if added := new.labels[len(old.labels) :]:
+        if added := new.choices[len(old.choices) :]:
             message = "spnmc: %s has the new labels %s"
             logging.getLogger("spnmc").warning(message, column_title(new.name), listed(added))  # type: ignore[arg-type]
-    columns, cells = run.columns, replace(run.cells, levels=schema.levels)
+    columns, cells = run.columns, replace(run.cells, levels=schema.layout.levels)
     valid, given = run.valid, run.settings.leaf_prior
     if valid is not None:
-        codes = np.where(valid.codes == valid.levels - 1, schema.levels - 1, valid.codes).astype(np.int16)
-        valid = replace(valid, codes=codes, levels=schema.levels)
+        codes = np.where(valid.codes == valid.levels - 1, schema.layout.levels - 1, valid.codes).astype(
+            np.int16
+        )
+        valid = replace(valid, codes=codes, levels=schema.layout.levels)
     return replace(
         run,
         settings=replace(

@@ -51,9 +51,7 @@ def load(
 
 def _read_posterior(source: Source) -> tuple[Run, list[int]]:
     schema = Schema.from_json(source.text("schema"))
-    columns = CellLayout(
-        schema.n_columns - len(schema.levels) - len(schema.resolution), schema.levels, schema.resolution
-    )
+    columns = schema.layout
     settings = settings_from_json(source.text("settings"), columns)
     provenance = json.loads(source.text("provenance"))
     require(

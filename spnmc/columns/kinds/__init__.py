@@ -1,0 +1,10 @@
+"""The kinds of column, one to a file. To add one, subclass `Column` or `Ordered`, and list it here."""
+
+from spnmc.columns.column import Column
+from spnmc.columns.kinds.affine import Affine
+from spnmc.columns.kinds.binary import Binary
+from spnmc.columns.kinds.categorical import Categorical
+from spnmc.columns.kinds.ignored import Ignored
+
+# A column is the first of these that `infer` finds it to be.
+KINDS: list[type[Column]] = [Ignored, Binary, Categorical, Affine]

@@ -1,0 +1,158 @@
+"""A column's distribution given the rest of its row, put together from those of its cells."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from spnmc.cells.rows import Cells
+from spnmc.circuit import expectation
+from spnmc.circuit.mixture import Mixture, batches, hide
+from spnmc.columns.ordered import Ordered
+from spnmc.columns.schema import Numbers, Schema
+
+
+class Estimates:
+    """A *distribution* is [rows, a column's choices] of probabilities, or else [rows, (mean, deviation)]."""
+
+    def __init__(self, schema: Schema, mixture: Mixture) -> None:
+        self.schema, self.mixture = schema, mixture
+
+    @cached_property
+    def _is_direct(self) -> list[bool]:
+        """Whether a column's distribution is that of its only cell."""
+        return [
+            len(column.cells) == 1 and bool(column.choices) != bool(column.cells[0].resolution)
+            for column in self.schema.modelled
+        ]
+
+    def _moments(self, index: int, z: np.ndarray) -> np.ndarray:
+        column = self.schema.modelled[index]
+        assert isinstance(column, Ordered)
+        nodes, weights = np.polynomial.hermite_e.hermegauss(15)
+        values = column.curve((z[:, :1] + z[:, 1:] * nodes).ravel()).reshape(len(z), len(nodes))
+        mean = values @ weights / weights.sum()
+        return np.column_stack([mean, np.sqrt((values - mean[:, None]) ** 2 @ weights / weights.sum())])
+
+    def predict(
+        self, cells: Cells, index: int, threads: int | None, spread: bool = False
+    ) -> Iterator[list[np.ndarray]]:
+        """For stretches of rows: the column's distribution given their other cells, and maybe its spread."""
+        others = hide(cells, self.schema.owner == index)
+        for rows in batches(cells.n_rows, len(self.schema.modelled[index].choices)):
+            part = others.take(rows)
+            found = self._distribution(self.mixture, part, index, threads)
+            yield [found, self._spread(part, index, threads)] if spread else [found]
+
+    def _spread(self, cells: Cells, index: int, threads: int | None) -> np.ndarray:
+        """The standard deviation of the distribution over draws, each weighted by weight * p(cells)."""
+        log_total, mean, variance = np.full((cells.n_rows, 1), -np.inf), np.zeros(1), np.zeros(1)
+        for draw, weight in zip(self.mixture.draws, self.mixture.weights, strict=True):
+            alone = Mixture([draw], None, self.schema.layout)
+            log_joint = alone.log_prob(cells, threads)[:, None] + np.log(weight)
+            log_total = np.logaddexp(log_total, log_joint)
+            share, gap = (
+                np.exp(log_joint - log_total),
+                self._distribution(alone, cells, index, threads) - mean,
+            )
+            mean, variance = mean + share * gap, (1 - share) * (variance + share * gap**2)
+        return np.sqrt(variance)
+
+    def _of_cell(self, mixture: Mixture, cells: Cells, cell: int, threads: int | None) -> np.ndarray:
+        found = np.concatenate([part for _, part, _ in expectation.predict(mixture, cells, cell, threads)])
+        return (
+            self._moments(self.schema.owner[cell], found) if cell >= self.schema.layout.n_discrete else found
+        )
+
+    def _distribution(self, mixture: Mixture, cells: Cells, index: int, threads: int | None) -> np.ndarray:
+        """For rows that lack the column."""
+        column, own = self.schema.modelled[index], self.schema.cells_of[index]
+        if self._is_direct[index]:
+            return self._of_cell(mixture, cells, own[0], threads)
+        if column.choices:
+            return self._by_trying_each(mixture, cells, index, threads)
+        assert isinstance(column, Ordered)
+        if not len(column.atom_numbers):
+            return self._of_cell(mixture, cells, own[-1], threads)
+        return self._with_atoms(
+            mixture, cells, index, self._of_cell(mixture, cells, own[0], threads), threads
+        )
+
+    def _with_atoms(
+        self, mixture: Mixture, cells: Cells, index: int, chances: np.ndarray, threads: int | None
+    ) -> np.ndarray:
+        """The moments of a mixture of the atoms and, if there can be any, the other numbers."""
+        column, own = self.schema.modelled[index], self.schema.cells_of[index]
+        assert isinstance(column, Ordered)
+        means, deviations = np.tile(column.atom_numbers, (cells.n_rows, 1)), np.zeros(chances.shape)
+        if column.cells[-1].resolution:
+            not_atoms = cells.take(np.arange(cells.n_rows))
+            not_atoms.codes[:, own[0] - cells.n_binary] = len(column.atom_numbers)
+            mean, deviations[:, -1] = self._of_cell(mixture, not_atoms, own[-1], threads).T
+            means = np.column_stack([means, mean])
+        mean = (chances * means).sum(axis=1)
+        sizes = np.sqrt(chances) * np.hypot(means - mean[:, None], deviations)
+        return np.column_stack([mean, np.hypot.reduce(sizes, axis=1, initial=0.0)])
+
+    def _by_trying_each(self, mixture: Mixture, cells: Cells, index: int, threads: int | None) -> np.ndarray:
+        column, own = self.schema.modelled[index], self.schema.cells_of[index]
+        numbers, log_probs = column.choice_numbers, []
+        for rows in batches(cells.n_rows, len(numbers) * self.schema.n_cells):
+            matrix = np.repeat(cells.take(rows).to_matrix()[:, None], len(numbers), axis=1)
+            matrix[:, :, own] = np.transpose(column.encode(numbers))
+            log_probs.append(mixture.log_prob(self.schema.pack(matrix.reshape(-1, matrix.shape[2])), threads))
+        joint = np.concatenate(log_probs).reshape(-1, len(numbers)) + column.log_jacobian(numbers)
+        return np.exp(joint - np.logaddexp.reduce(joint, axis=1, keepdims=True))
+
+    def marginals(self, row: Cells) -> dict[int, np.ndarray]:
+        """The distribution of each column that one row lacks."""
+        by_cell, found = expectation.marginals(self.mixture, row), {}
+        for index, own in enumerate(self.schema.cells_of):
+            if all(cell in by_cell for cell in own):
+                if not self._is_direct[index]:
+                    found[index] = self._distribution(self.mixture, row, index, None)[0]
+                elif own[0] >= self.schema.layout.n_discrete:
+                    found[index] = self._moments(index, by_cell[own[0]][None])[0]
+                else:
+                    found[index] = by_cell[own[0]]
+        return found
+
+    def impute(
+        self, cells: Cells, known: Numbers, threads: int | None, confidence: bool = False
+    ) -> tuple[Numbers, Numbers]:
+        """Each hole's likeliest label, or the number nearest its mean; and its probability or deviation."""
+        imputed = expectation.impute(self.mixture, cells, threads)
+        guesses, sureness = np.ascontiguousarray(imputed.cells.T), np.ascontiguousarray(imputed.confidence.T)
+        numbers, confidences = [], []
+        for index, (column, own) in enumerate(zip(self.schema.modelled, self.schema.cells_of, strict=True)):
+            guess, sure = guesses[own[-1]], sureness[own[-1]]
+            if isinstance(column, Ordered):
+                rows = np.flatnonzero(np.isnan(known[index]))
+                found = np.column_stack([guess[rows], sure[rows]]).astype(float)
+                guess, sure = known[index].copy(), np.full(cells.n_rows, np.nan)
+                if len(rows):
+                    guess[rows], sure[rows] = self._impute(
+                        cells.take(rows), index, found, threads, confidence
+                    )
+            numbers.append(guess)
+            confidences.append(sure)
+        return numbers, confidences
+
+    def _impute(
+        self, cells: Cells, index: int, of_last_cell: np.ndarray, threads: int | None, confidence: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        column = self.schema.modelled[index]
+        assert isinstance(column, Ordered)
+        if column.choices and self._is_direct[index]:
+            return column.choice_numbers[of_last_cell[:, 0].astype(int)], of_last_cell[:, 1]
+        if len(column.atom_numbers):
+            mean, sure = self._distribution(self.mixture, cells, index, threads).T
+        else:
+            mean, sure = self._moments(index, of_last_cell).T
+        guess = column.nearest(mean)
+        if column.choices and confidence:
+            chances = self._distribution(self.mixture, cells, index, threads)
+            sure = chances[guess[:, None] == column.choice_numbers]
+        return guess, sure
