@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from importlib import import_module
 from numbers import Integral
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from spnmc.support.extras import require
 require("sklearn", "sklearn")  # first, so that the error names the extra
 
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, DensityMixin, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import assert_all_finite, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
@@ -22,8 +24,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from spnmc import api
 from spnmc.columns.infer import Kinds
 from spnmc.run.options import Concentration
-from spnmc.table.containers import as_table, library_of
-from spnmc.table.plain import as_array
+from spnmc.table.containers import as_frame, as_table, frames_of, library_of
+from spnmc.table.plain import as_array, unmasked
 
 __all__ = ["SPNClassifier", "SPNDensity", "SPNImputer"]
 
@@ -74,9 +76,12 @@ class _Estimator(BaseEstimator):
         """A frame stays one, so that its columns keep their types."""
         if not fitting:
             check_is_fitted(self)
+        if library_of(X) == "pyarrow" or (frames_of(X) and hasattr(X, "collect")):
+            X = as_frame(X)
         if library_of(X) in ("pandas", "polars", "pyarrow") and len(X.shape) == 2:
             return validate_data(self, X, reset=fitting, skip_check_array=True)
         rows = as_array(X) if isinstance(X, list | tuple) else X
+        rows = unmasked(rows) if np.ma.isMaskedArray(rows) else rows
         return validate_data(
             self, rows, reset=fitting, dtype=None, accept_sparse=["csr", "csc"], ensure_all_finite="allow-nan"
         )
@@ -114,6 +119,11 @@ class SPNImputer(OneToOneFeatureMixin, TransformerMixin, _Estimator):
         """The same kind of table as X. A frame becomes an array only if the fit saw no feature names."""
         rows = self._checked(X)
         filled = self.posterior_.impute(rows, threads=self.threads)
+        asked = getattr(self, "_sklearn_output_config", {})
+        output = asked.get("transform", get_config()["transform_output"])
+        if output != "default" and library_of(filled) in {"pandas", "polars", "pyarrow"} - {output}:
+            # scikit-learn would convert it by way of one array, which has one type.
+            return filled.to_pandas() if output == "pandas" else import_module(output).DataFrame(filled)
         return filled if hasattr(self, "feature_names_in_") or sparse.issparse(filled) else np.asarray(filled)
 
 
@@ -159,10 +169,11 @@ def _with_class(rows: Any, codes: np.ndarray) -> tuple[Any, Any]:
     if sparse.issparse(rows):
         return sparse.hstack([rows, sparse.csr_array(codes[:, None])], format="csr"), rows.shape[1]
     if library_of(rows) == "pandas":
-        name = _unused_name(rows.columns)
-        return rows.assign(**{name: codes}), name
+        flat = rows.set_axis(rows.columns.to_flat_index(), axis=1)
+        name = _unused_name(list(flat.columns))
+        return flat.assign(**{name: codes}), name
     table = as_table(rows)
-    table = replace(table, columns=[*table.columns, codes])
+    table = replace(table, columns=[*table.columns, codes], dtypes=[*table.dtypes, codes.dtype.name])
     if not table.names:
         return table, rows.shape[1]
     name = _unused_name(table.names)

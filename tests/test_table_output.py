@@ -2,7 +2,6 @@
 
 import csv
 import io
-import sys
 import tracemalloc
 
 import numpy as np
@@ -123,7 +122,7 @@ def test_a_text_file_keeps_its_spelling_when_written_over(tmp_path):
 def test_files_convert(tmp_path, frame, read_as, written_as):
     first, second = tmp_path / f"a.{read_as}", tmp_path / f"b.{written_as}"
     schema, cells = read_training(frame)
-    write_table(first, read_slabs(frame, schema))
+    write_table(first, frame)
     write_table(second, filled_chunks(first, schema))
     assert_filled_with_ones(second, schema, cells)
 
@@ -168,12 +167,11 @@ def test_a_failure_loses_nothing(tmp_path, suffix):
     assert (path.read_text(), list(tmp_path.iterdir())) == ("precious", [path])
 
 
-def test_what_cannot_be_written_is_named(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pyarrow", None)
+def test_what_cannot_be_written_is_named(tmp_path):
     for name, message in (
         ("a.npy", "only numbers"),
         ("no/a.csv", "no/a.csv"),
-        ("a.parquet", r"\.\[parquet\]"),
+        ("a.xlsx", "are written as"),
     ):
         with pytest.raises(SpnmcError, match=message):
             write_table(tmp_path / name, {"a": ["x"]})

@@ -142,7 +142,6 @@ def test_a_query_keeps_the_header_and_missing_marks_of_training(saved):
         (MIXED.replace("47.5", "about 47"), "row 6, column 'bill length': 'about 47' is not a number"),
         (MIXED.replace("47.5", "inf"), "row 6, column 'bill length'.*finite"),
         (MIXED.replace("None", '"None'), "row 5"),
-        (MIXED.encode("cp1252"), "--encoding cp1252"),
         ("a;b\n1,234;0\n2,500;1\n", "row 2, column 'a'.*decimals or thousands"),
         ("height\n1,5\n2,25\n", "decimal commas"),
     ],
@@ -203,7 +202,7 @@ def test_a_last_column_that_is_to_be_filled_is_kept(saved):
 def test_reading_the_digits_imports_no_heavy_library():
     path = Path(__file__).parents[1] / "data" / "digits-train.csv"
     program = (
-        "import sys, spnmc.table; cells = spnmc.table.read_training(sys.argv[1])[1];"
+        "import sys, spnmc.columns.training as t; cells = t.read_training(sys.argv[1])[1];"
         "heavy = {'numba', 'pandas', 'polars', 'scipy', 'pyarrow'};"
         "print(cells.n_rows, cells.n_binary, *heavy.intersection(sys.modules))"
     )

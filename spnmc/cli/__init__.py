@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 
+from spnmc.cli.flags import with_bare_header
 from spnmc.cli.parser import UsageError, build_parser
 from spnmc.errors import SpnmcError
 
@@ -47,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(argv: Sequence[str] | None) -> None:
-    args = build_parser().parse_args(argv)
+    args = build_parser().parse_args(with_bare_header(sys.argv[1:] if argv is None else argv))
     if argv is None:
         gc.disable()  # importing makes many objects and no garbage
         if isinstance(sys.stdout, io.TextIOWrapper):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
+from collections.abc import Sequence
 
 
 def assignment(text: str) -> tuple[str, str]:
@@ -30,6 +31,18 @@ def _separator(text: str) -> str:
     return "\t" if text in ("tab", "\\t") else text
 
 
+def _header(text: str) -> bool | int:
+    if text != "yes" and not text.isdecimal():
+        raise ArgumentTypeError(f"expected the number of a row, not {text!r}")
+    return text == "yes" or int(text)
+
+
+def with_bare_header(words: Sequence[str]) -> list[str]:
+    """So that `--header` takes the word after it only if that is a number, and never a file's name."""
+    pairs = zip(words, [*words[1:], ""], strict=False)
+    return ["--header=yes" if word == "--header" and not after.isdecimal() else word for word, after in pairs]
+
+
 def add_output(parser: ArgumentParser, name: str, what: str, required: bool = False) -> None:
     parser.add_argument("-o", "--output", metavar=name, required=required, help=what)
     parser.add_argument("--force", action="store_true", help="overwrite a run file")
@@ -49,12 +62,14 @@ def add_threads(parser: ArgumentParser) -> None:
 
 
 def add_reading(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("reading a text file (default: worked out from the file)").add_argument
-    add("--header", action=BooleanOptionalAction, help="whether the first row holds names")
+    add = parser.add_argument_group("reading a file (default: worked out from the file)").add_argument
+    add("--header", type=_header, nargs="?", const=True, metavar="ROW", help="there are names, in this row")
+    add("--no-header", dest="header", action="store_const", const=False, help="the first row is data")
     add("--separator", type=_separator, metavar="CHAR", help="one character, or 'tab'")
     add("--decimal", metavar="MARK", help="'.' or ','")
     add("--encoding", metavar="NAME", help="such as cp1252")
     add("--missing", action="append", metavar="MARK", help="marks a missing cell; may be repeated")
+    add("--sheet", metavar="NAME", help="of a workbook (default: the first)")
 
 
 def add_model(parser: ArgumentParser, unless_given: str) -> None:

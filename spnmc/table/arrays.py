@@ -1,108 +1,115 @@
-"""NumPy arrays, nested lists, SciPy's sparse matrices and plain tables."""
+"""Columns and matrices in NumPy: arrays, nested lists, and SciPy's sparse matrices."""
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Iterator
-from dataclasses import replace
+from decimal import Decimal
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from spnmc.errors import SpnmcError
-from spnmc.table.plain import Table, as_array
+from spnmc.table.plain import as_array, unmasked
 from spnmc.table.source import Fill, Slab, Source, row_ranges
-from spnmc.table.values import Values, is_numeric
+from spnmc.table.types import TEMPORAL, ColumnType, column_type
+from spnmc.table.values import Values, cast_numbers, in_unit, is_numeric, is_temporal, objects
+
+_TYPED_OBJECTS = (datetime.date, datetime.time, datetime.timedelta, Decimal, np.datetime64, np.timedelta64)
 
 
-def open_array(data: Any, flat_is_row: bool) -> Source:
-    array = as_array(data)
-    if array.ndim == 1:
-        array = array.reshape((1, -1) if flat_is_row else (-1, 1))
-    if array.ndim != 2:
-        what = f"an array of shape {array.shape}" if array.ndim else type(data).__name__
-        raise SpnmcError(f"expected a table of rows and columns, or a file's path, not {what}")
+def type_of(column: np.ndarray) -> ColumnType:
+    if is_numeric(column) or is_temporal(column):
+        return column_type(column.dtype.name)
+    if column.dtype != object or (typed := _as_typed(unmasked(column))) is None:
+        return column_type("object")
+    from spnmc.table import arrow
 
-    def slabs() -> Iterator[Slab]:
-        for rows in row_ranges(*array.shape):
-            part = _unmasked(array[rows.start : rows.stop])
-            values = part if is_numeric(part) else [column_values(column) for column in part.T]
-            yield Slab(values, rows, partial(_fill_array, part))
-
-    dtype = "str" if array.dtype.kind in "SUT" else array.dtype.name
-    return Source("array", None, [dtype] * array.shape[1], slabs, len(array))
+    own = arrow.type_of(typed)._replace(name="object")
+    return own._replace(digits=max(own.digits, 38)) if own.digits else own
 
 
-def _unmasked(part: np.ndarray) -> np.ndarray:
-    if hasattr(part, "mask") and part.mask.any():
-        return np.where(part.mask, np.nan if is_numeric(part) else np.array(None), np.asarray(part))
-    return np.asarray(part, str if part.dtype.kind == "S" else None)
-
-
-def column_values(column: np.ndarray) -> Values:
-    """As numbers where the column holds nothing else, since those are read fastest."""
-    if is_numeric(column):
+def values_of(column: np.ndarray) -> Values:
+    """As numbers or times where the column holds nothing else, since those are read fastest."""
+    column = unmasked(column)
+    if is_numeric(column) or is_temporal(column):
         return column
-    cells = list(column) if column.dtype.kind in "mM" else column.tolist()
+    if (typed := _as_typed(column)) is not None:
+        from spnmc.table import arrow
+
+        return arrow.values_of(typed)
+    cells = column.tolist()
     types = set(map(type, cells))
     return np.array(cells, np.float64) if float in types and types <= {float, type(None)} else cells
 
 
-def _with_room(array: np.ndarray, fills: list[Fill]) -> np.ndarray:
-    """A copy that can hold the new values."""
-    fits = is_numeric(array) and all(is_numeric(fill.values) or not len(fill.rows) for fill in fills)
-    return array.astype(array.dtype if fits else object)
+def _as_typed(column: np.ndarray) -> Any:
+    """As an Arrow array, if these are Python's dates, times or decimals."""
+    first = next((x for x in column if x is not None and not isinstance(x, float)), None)
+    if not isinstance(first, _TYPED_OBJECTS):
+        return None
+    from spnmc.table import arrow
+
+    typed = arrow.array(column)
+    return None if arrow.type_of(typed).family == "text" else typed
 
 
-def _fill_array(part: np.ndarray, fills: dict[int, Fill]) -> np.ndarray:
-    filled = _with_room(part, list(fills.values()))
-    for position, (rows, values) in fills.items():
-        filled[rows, position] = values
-    return filled.astype(str) if part.dtype.kind == "U" else filled
+def built(values: np.ndarray, own: ColumnType) -> np.ndarray:
+    """As the column's own type, if NumPy has it and it can hold the values."""
+    if own.name == "object" and (is_temporal(values) or own.digits):
+        from spnmc.table import arrow
+
+        return objects(arrow.built(values, own).to_pylist())
+    if is_temporal(values):
+        return in_unit(values, own.unit) if own.family in TEMPORAL else values
+    if values.dtype == object and own.family in ("number", "bool"):
+        values = as_array(values.tolist())
+    return cast_numbers(values, own.storage) if is_numeric(values) else values
 
 
-def open_sparse(data: Any) -> Source:
-    if data.ndim == 1:
-        data = data.reshape((1, -1))
+def filled(array: np.ndarray, fills: dict[Any, Fill], types: Any) -> np.ndarray:
+    """A copy with new cells, of the same type if that can hold them. The keys index the last axis."""
+    new = {key: built(fill.values, types[key]) for key, fill in fills.items() if len(fill.rows)}
+    fits = all(
+        is_numeric(values) if is_numeric(array) else values.dtype.kind == array.dtype.kind
+        for values in new.values()
+    )
+    copy = array.copy() if fits else _as_objects(unmasked(array))
+    for key, values in new.items():
+        copy[fills[key].rows, key] = values if fits else _as_objects(values)
+    is_text = array.dtype.kind == "U" and not np.ma.is_masked(array)
+    return unmasked(copy).astype(str) if is_text else unmasked(copy)
+
+
+def _as_objects(array: np.ndarray) -> np.ndarray:
+    is_too_fine = is_temporal(array) and np.datetime_data(array.dtype)[0] == "ns"  # would become integers
+    return (in_unit(array, "us") if is_too_fine else array).astype(object)
+
+
+def open_array(data: Any, flat_is_row: bool) -> Source:
+    is_sparse = hasattr(data, "tocsr")
+    array: Any = data if is_sparse else as_array(data)
+    if array.ndim == 1:
+        array = array.reshape((1, -1) if flat_is_row or is_sparse else (-1, 1))
+    if array.ndim != 2:
+        what = f"an array of shape {array.shape}" if array.ndim else type(data).__name__
+        raise SpnmcError(f"expected a table of rows and columns, or a file's path, not {what}")
+    if array.dtype == object:
+        types = list(map(type_of, array.T))
+    else:
+        types = [type_of(np.empty(0, array.dtype))] * array.shape[1]
 
     def fill(part: np.ndarray, fills: dict[int, Fill]) -> Any:
-        return type(data)(_fill_array(part, fills))
+        return type(array)(filled(part, fills, types)) if is_sparse else filled(part, fills, types)
 
     def slabs() -> Iterator[Slab]:
-        by_row = data.tocsr()
-        for rows in row_ranges(*data.shape):
-            part = by_row[rows.start : rows.stop].toarray()
-            yield Slab(part, rows, partial(fill, part))
+        by_row = array.tocsr() if is_sparse else array
+        for rows in row_ranges(*array.shape):
+            part = by_row[rows.start : rows.stop]
+            cells = part.toarray() if is_sparse else unmasked(part)
+            values = cells if is_numeric(cells) else list(map(values_of, cells.T))
+            yield Slab(values, rows, partial(fill, cells if is_sparse else part))
 
-    return Source("sparse", None, [data.dtype.name] * data.shape[1], slabs, data.shape[0])
-
-
-def open_plain(table: Table) -> Source:
-    def fill(columns: list[np.ndarray], fills: dict[int, Fill]) -> Table:
-        columns = list(columns)
-        for position, new in fills.items():
-            columns[position] = _with_room(columns[position], [new])
-            columns[position][new.rows] = new.values
-        return replace(table, columns=columns)
-
-    def slabs() -> Iterator[Slab]:
-        for rows in row_ranges(*table.shape):
-            columns = [column[rows.start : rows.stop] for column in table.columns]
-            yield Slab(list(map(column_values, columns)), rows, partial(fill, columns))
-
-    dtypes = [column.dtype.name if is_numeric(column) else "object" for column in table.columns]
-    return Source("file", table.names, dtypes, slabs, len(table), spelling=table.spelling)
-
-
-def cast(values: np.ndarray, dtype: str) -> np.ndarray:
-    """Numbers as the NumPy `dtype`, if that is a numeric one and no cell is missing that it cannot hold."""
-    name = dtype.lower().removesuffix("[pyarrow]").replace("boolean", "bool")
-    if not is_numeric(values) or name not in np.sctypeDict or np.dtype(name).kind not in "biuf":
-        return values
-    if np.dtype(name).kind != "f" and np.isnan(values).any():
-        return values
-    if np.dtype(name).kind in "iu" and values.dtype.kind == "f":
-        values = np.rint(values)
-    if np.dtype(name).kind in "iu" and values.dtype.kind != "b":
-        values = np.clip(values, np.iinfo(name).min, np.iinfo(name).max)
-    return values.astype(name)
+    dtypes = [own.dtype if array.dtype == object else own.name for own in types]
+    return Source("sparse" if is_sparse else "array", None, dtypes, slabs, array.shape[0])

@@ -1,216 +1,318 @@
-"""Data frames: pandas, Polars, and Arrow with its Parquet files. Each is imported only when met."""
+"""Tables of named columns. A kind says only how to take one apart and put it together.
+
+A column is a NumPy array where it is one already, and otherwise an Arrow array. Only a column that gets new
+cells is put back, so all else stays as it was. No library is imported until one of its tables is met.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from spnmc.errors import SpnmcError
-from spnmc.support.extras import require
-from spnmc.table.arrays import cast, column_values
-from spnmc.table.source import Fill, Name, Slab, Source, row_ranges, rows_per_slab
-from spnmc.table.values import Values, is_numeric, objects
+from spnmc.table import arrays
+from spnmc.table.plain import Table, concatenate, unmasked
+from spnmc.table.source import Fill, Name, Slab, Source, row_ranges
+from spnmc.table.types import ColumnType, column_type
+from spnmc.table.values import is_numeric, objects
 
 
-def _merged(columns: list[Values]) -> np.ndarray | list[Values]:
-    """One matrix, which is read faster, if all columns are numbers of one type."""
-    types = {getattr(column, "dtype", None) for column in columns}
-    return np.array(columns).T if len(types) == 1 and is_numeric(columns[0]) else columns
+def _arrow() -> Any:
+    return import_module("spnmc.table.arrow")
 
 
-def _with_fill(cells: list[Any], fill: Fill, dtype: str) -> list[Any]:
-    is_text = any(word in dtype.lower() for word in ("str", "utf8", "categorical", "enum"))
-    for row, value in zip(fill.rows.tolist(), cast(fill.values, dtype).tolist(), strict=True):
-        cells[row] = str(value) if is_text else value
-    return cells
+def _holder(column: Any) -> Any:
+    return arrays if isinstance(column, np.ndarray) else _arrow()
 
 
-def open_pandas(frame: Any) -> Source:
-    dtypes = list(frame.dtypes)
-    is_matrix = len(set(dtypes)) == 1 and isinstance(dtypes[0], np.dtype) and dtypes[0].kind in "biuf"
+class Frames(ABC):
+    container: str
 
-    def slabs() -> Iterator[Slab]:
-        for rows in row_ranges(*frame.shape):
-            part = frame.iloc[rows.start : rows.stop]
-            values = part.to_numpy() if is_matrix else [pandas_values(column) for _, column in part.items()]
-            yield Slab(values, rows, partial(_fill_pandas, part))
+    @abstractmethod
+    def names(self, frame: Any) -> list[Name] | None: ...
 
-    return Source("pandas", pandas_names(frame), list(map(str, dtypes)), slabs, len(frame))
+    @abstractmethod
+    def columns(self, frame: Any) -> list[Any]: ...
 
+    @abstractmethod
+    def replaced(self, frame: Any, columns: dict[int, Any]) -> Any: ...
 
-def pandas_names(frame: Any) -> list[Name] | None:
-    names: list[Name] = [name if type(name) is int else str(name) for name in frame.columns.tolist()]
-    return None if names == list(range(len(names))) else names
+    @abstractmethod
+    def built(self, names: list[Name], columns: list[np.ndarray], types: list[ColumnType]) -> Any: ...
 
+    @abstractmethod
+    def joined(self, parts: list[Any]) -> Any: ...
 
-def pandas_values(series: Any) -> Values:
-    if series.dtype.kind in "biuf" and is_numeric(values := series.to_numpy()):
-        return values
-    if series.dtype == "category":
-        series = series.cat.rename_categories(_category_labels(series))
-    return column_values(np.where(series.isna(), np.array(None), series.to_numpy(object)))
+    def types(self, frame: Any) -> list[ColumnType]:
+        return [_holder(column).type_of(column) for column in self.columns(frame)]
 
+    def part(self, frame: Any, rows: range) -> Any:
+        return frame.slice(rows.start, len(rows))
 
-def _category_labels(series: Any) -> list[Any]:
-    """Categories such as intervals and dates go by their text."""
-    return [x if isinstance(x, str | int | float) else str(x) for x in series.cat.categories.tolist()]
+    def open(self, frame: Any) -> Source:
+        types = self.types(frame)
 
+        def slabs() -> Iterator[Slab]:
+            return (self.slab(self.part(frame, rows), rows, types) for rows in row_ranges(*frame.shape))
 
-def _fill_pandas(part: Any, fills: dict[int, Fill]) -> Any:
-    filled = part.copy()
-    for position, fill in fills.items():
-        if len(fill.rows):
-            filled.isetitem(position, _fill_series(part.iloc[:, position], fill))
-    return filled
+        return Source(self.container, self.names(frame), [own.dtype for own in types], slabs, len(frame))
 
+    def slab(self, part: Any, rows: range, types: list[ColumnType]) -> Slab:
+        values = [_holder(column).values_of(column) for column in self.columns(part)]
+        is_matrix = len({getattr(column, "dtype", None) for column in values}) == 1 and is_numeric(values[0])
+        return Slab(np.array(values).T if is_matrix else values, rows, partial(self.fill, part, types))
 
-def _fill_series(series: Any, fill: Fill) -> Any:
-    (rows, values), dtype = fill, str(series.dtype)
-    if dtype.startswith("Sparse"):
-        return _fill_series(series.sparse.to_dense(), fill).astype(series.dtype)
-    if dtype == "category":
-        category_of = dict(zip(_category_labels(series), series.cat.categories, strict=True))
-        series = series.cat.add_categories(
-            [x for x in dict.fromkeys(values.tolist()) if x not in category_of]
-        )
-        values = objects([category_of.get(label, label) for label in values.tolist()])
-    elif dtype.startswith("str"):
-        values = values.astype(str)
-    elif series.dtype.kind in "biuf" and not is_numeric(values):
-        series = series.astype(object)
-    series = series.copy()
-    series.iloc[rows] = cast(values, dtype)
-    return series
+    def fill(self, part: Any, types: list[ColumnType], fills: dict[int, Fill]) -> Any:
+        columns, new = self.columns(part), {}
+        for j, fill in fills.items():
+            if len(fill.rows) and isinstance(columns[j], np.ndarray):
+                new[j] = arrays.filled(columns[j][:, None], {0: fill}, [types[j]])[:, 0]
+            elif len(fill.rows):
+                new[j] = _arrow().filled(columns[j], fill)
+        return self.replaced(part, new)
 
 
-def build_pandas(names: list[Name], columns: list[np.ndarray], dtypes: list[str]) -> Any:
-    import pandas as pd
+class Plain(Frames):
+    container = "file"
 
-    def series(values: np.ndarray, dtype: str) -> Any:
-        is_nullable = dtype.startswith(("category", "str", "Int", "UInt", "Float", "boolean"))
-        return pd.Series(values).astype(dtype) if is_nullable else values
+    def names(self, frame: Table) -> list[Name] | None:
+        return frame.names
 
-    return pd.DataFrame(dict(zip(names, map(series, columns, dtypes), strict=True)))
+    def columns(self, frame: Table) -> list[Any]:
+        return frame.columns
 
+    def types(self, frame: Table) -> list[ColumnType]:
+        return list(map(column_type, frame.dtypes)) if frame.dtypes else super().types(frame)
 
-def open_polars(frame: Any) -> Source:
-    def slabs() -> Iterator[Slab]:
-        for rows in row_ranges(*frame.shape):
-            part = frame.slice(rows.start, len(rows))
-            yield Slab(_merged(list(map(polars_values, part))), rows, partial(_fill_polars, part))
+    def part(self, frame: Table, rows: range) -> Table:
+        return replace(frame, columns=[column[rows.start : rows.stop] for column in frame.columns])
 
-    dtypes = [str(dtype.base_type()) for dtype in frame.dtypes]
-    return Source("polars", frame.columns, dtypes, slabs, len(frame))
+    def replaced(self, frame: Table, columns: dict[int, Any]) -> Table:
+        return replace(frame, columns=[columns.get(j, unmasked(old)) for j, old in enumerate(frame.columns)])
 
+    def built(self, names: Any, columns: list[np.ndarray], types: list[ColumnType]) -> Table:
+        return Table(names, list(map(arrays.built, columns, types)), dtypes=[own.dtype for own in types])
 
-def polars_values(series: Any) -> Values:
-    is_plain = series.dtype.is_float() or series.dtype.is_integer() or str(series.dtype) == "Boolean"
-    loses_nothing = series.dtype.is_float() or not series.null_count()
-    return series.to_numpy() if is_plain and loses_nothing else series.to_list()
-
-
-def _fill_polars(part: Any, fills: dict[int, Fill]) -> Any:
-    import polars as pl
-
-    def filled(series: Any, fill: Fill) -> Any:
-        cells = _with_fill(series.to_list(), fill, str(series.dtype))
-        kept = pl.Series(series.name, cells, series.dtype, strict=False)
-        could_hold = series.dtype != pl.Null and not kept.gather(fill.rows).null_count()
-        return kept if could_hold else pl.Series(series.name, cells, strict=False)
-
-    return part.with_columns(filled(part.to_series(j), fill) for j, fill in fills.items() if len(fill.rows))
+    def joined(self, parts: list[Table]) -> Table:
+        pieces = zip(*(part.columns for part in parts), strict=True)
+        return replace(parts[0], columns=list(map(concatenate, pieces)))
 
 
-def build_polars(names: list[Name], columns: list[np.ndarray], dtypes: list[str]) -> Any:
-    import polars as pl
+class Arrow(Frames):
+    container = "arrow"
 
-    def series(name: Name, values: np.ndarray, dtype: str) -> Any:
-        cells = values if is_numeric(values) else values.tolist()
-        built = pl.Series(str(name), cells, nan_to_null=True, strict=False)
-        if dtype in ("Categorical", "Enum"):
-            return built.cast(pl.String).cast(pl.Categorical)
-        return built
+    def _positions(self, frame: Any) -> list[int]:
+        """Of the columns, but for an index that pandas has stored among them."""
+        index = (frame.schema.pandas_metadata or {}).get("index_columns", [])
+        return [j for j, name in enumerate(frame.column_names) if name not in index]
 
-    return pl.DataFrame(list(map(series, names, columns, dtypes)))
+    def names(self, frame: Any) -> list[Name]:
+        return frame.select(self._positions(frame)).column_names
+
+    def columns(self, frame: Any) -> list[Any]:
+        return list(map(_whole, frame.select(self._positions(frame)).columns))
+
+    def types(self, frame: Any) -> list[ColumnType]:
+        return super().types(frame.slice(0, 1))
+
+    def replaced(self, frame: Any, columns: dict[int, Any]) -> Any:
+        import pyarrow as pa
+
+        fields, new, positions = list(frame.schema), frame.columns, self._positions(frame)
+        for j, column in columns.items():
+            new[positions[j]], fields[positions[j]] = column, fields[positions[j]].with_type(column.type)
+        return pa.table(new, pa.schema(fields, frame.schema.metadata))
+
+    def built(self, names: list[Name], columns: list[np.ndarray], types: list[ColumnType]) -> Any:
+        import pyarrow as pa
+
+        return pa.table(list(map(_arrow().built, columns, types)), names=list(map(str, names)))
+
+    def joined(self, parts: list[Any]) -> Any:
+        import pyarrow as pa
+
+        return pa.concat_tables(parts, promote_options="permissive")
 
 
-def open_arrow(table: Any) -> Source:
-    def slabs() -> Iterator[Slab]:
-        for rows in row_ranges(*table.shape):
-            yield _arrow_slab(table.slice(rows.start, len(rows)), rows)
-
-    return Source("arrow", table.schema.names, _arrow_dtypes(table.schema), slabs, len(table))
+def _whole(column: Any) -> Any:
+    if not hasattr(column, "num_chunks"):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def open_parquet(path: Path) -> Source:
-    arrow, parquet = require("pyarrow", "parquet"), require("pyarrow.parquet", "parquet")
+class Polars(Frames):
+    container = "polars"
 
-    def unreadable(error: Exception) -> SpnmcError:
-        return SpnmcError(f"{path}: cannot be read as Parquet: {' '.join(str(error).split())}")
+    def names(self, frame: Any) -> list[Name]:
+        return frame.columns
 
-    def slabs() -> Iterator[Slab]:
-        done = 0
+    def columns(self, frame: Any) -> list[Any]:
+        not_in_arrow = ("Object", "Int128", "UInt128")
+        return [objects(s.to_list()) if str(s.dtype) in not_in_arrow else _whole(s.to_arrow()) for s in frame]
+
+    def types(self, frame: Any) -> list[ColumnType]:
+        names = [str(dtype.base_type()) for dtype in frame.dtypes]
+        return [  # a Categorical's labels are shared with other frames, and have no order
+            column_type(name) if name == "Categorical" else own._replace(name=name)
+            for name, own in zip(names, super().types(frame.head(1)), strict=True)
+        ]
+
+    def replaced(self, frame: Any, columns: dict[int, Any]) -> Any:
+        names, dtypes = frame.columns, frame.dtypes
+        return frame.with_columns(self._series(names[j], new, dtypes[j]) for j, new in columns.items())
+
+    def built(self, names: list[Name], columns: list[np.ndarray], types: list[ColumnType]) -> Any:
+        import polars as pl
+
+        def series(name: Name, values: np.ndarray, own: ColumnType) -> Any:
+            if own.family != "category":
+                return self._series(name, _arrow().built(values, own), None)
+            dtype = pl.Enum(list(map(str, own.categories))) if own.categories else pl.Categorical
+            return self._series(name, _arrow().built(values, column_type("string")), dtype)
+
+        return pl.DataFrame(list(map(series, names, columns, types)))
+
+    def _series(self, name: Name, column: Any, dtype: Any) -> Any:
+        import polars as pl
+
+        if isinstance(column, np.ndarray):
+            return pl.Series(str(name), column.tolist(), dtype, strict=False)
+        series = pl.Series(str(name), column)
+        if dtype not in (pl.Enum, pl.Categorical):
+            return series
+        coded = series.cast(pl.String).cast(dtype, strict=False)
+        return coded if coded.null_count() == series.null_count() else series.cast(pl.String)
+
+    def joined(self, parts: list[Any]) -> Any:
+        import polars as pl
+
+        return pl.concat(parts, how="vertical_relaxed")
+
+
+class Pandas(Frames):
+    container = "pandas"
+
+    def names(self, frame: Any) -> list[Name] | None:
+        names: list[Name] = [name if type(name) is int else str(name) for name in frame.columns.tolist()]
+        return None if names == list(range(len(names))) else names
+
+    def columns(self, frame: Any) -> list[Any]:
+        return [self._column(series) for _, series in frame.items()]
+
+    def _column(self, series: Any) -> Any:
+        import pandas as pd
+
+        dtype = series.dtype
+        if isinstance(dtype, pd.SparseDtype):
+            return series.sparse.to_dense().to_numpy()
+        if isinstance(dtype, np.dtype) and dtype.kind != "O":
+            return series.to_numpy()
+        if not (dtype == "category" or isinstance(dtype, pd.ArrowDtype) or column_type(str(dtype)).family):
+            return np.where(series.isna(), np.array(None), series.to_numpy(object))
+        import pyarrow as pa
+
+        if dtype != "category":
+            return _whole(pa.array(series))
+        codes = pa.array(series.array.codes, mask=series.array.codes < 0)
+        # Categories such as intervals and dates go by their text.
+        labels = [x if isinstance(x, str | int | float) else str(x) for x in dtype.categories.tolist()]
+        dictionary = _arrow().array(objects(labels)) if labels else pa.array([], "string")
+        return pa.DictionaryArray.from_arrays(codes, dictionary, ordered=dtype.ordered)
+
+    def types(self, frame: Any) -> list[ColumnType]:
+        import pandas as pd
+
+        def own_type(position: int, dtype: Any) -> ColumnType:
+            if isinstance(dtype, np.dtype) and dtype.kind != "O":
+                return column_type(dtype.name)
+            series = frame.iloc[:, position]
+            if dtype == np.object_ and pd.api.types.infer_dtype(series) == "string":
+                return ColumnType("object", "text", "string")
+            column = self._column(series if dtype == np.object_ else series.iloc[:1])
+            own = _holder(column).type_of(column)._replace(name=str(dtype))
+            if isinstance(dtype, pd.StringDtype):
+                return column_type("string[python]" if dtype == pd.StringDtype("python") else str(dtype))
+            return own._replace(storage=str(dtype.categories.dtype)) if dtype == "category" else own
+
+        return [own_type(position, dtype) for position, dtype in enumerate(frame.dtypes)]
+
+    def part(self, frame: Any, rows: range) -> Any:
+        return frame.iloc[rows.start : rows.stop]
+
+    def slab(self, part: Any, rows: range, types: list[ColumnType]) -> Slab:
+        dtype, *others = set(part.dtypes)
+        if not others and isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+            return Slab(part.to_numpy(), rows, partial(self.fill, part, types))
+        return super().slab(part, rows, types)
+
+    def replaced(self, frame: Any, columns: dict[int, Any]) -> Any:
+        import pandas as pd
+
+        copy, dtypes = frame.copy(), list(frame.dtypes)
+        for j, column in columns.items():
+            cells = self._array(column, dtypes[j])
+            if dtypes[j] == np.object_:  # each hole that is left keeps its own mark
+                cells = np.where(pd.isna(cells), frame.iloc[:, j].to_numpy(), cells)
+            copy.isetitem(j, pd.Series(cells, frame.index, cells.dtype if dtypes[j] == np.object_ else None))
+        return copy
+
+    def built(self, names: list[Name], columns: list[np.ndarray], types: list[ColumnType]) -> Any:
+        import pandas as pd
+
+        def series(values: np.ndarray, own: ColumnType) -> Any:
+            dtype = self._dtype(own)
+            column = (arrays if isinstance(dtype, np.dtype | pd.SparseDtype) else _arrow()).built(values, own)
+            return pd.Series(self._array(column, dtype), dtype=object if own.name == "object" else None)
+
+        return pd.DataFrame(dict(zip(names, map(series, columns, types), strict=True)))
+
+    def _dtype(self, own: ColumnType) -> Any:
+        import pandas as pd
+
         try:
-            with parquet.ParquetFile(path) as file:
-                for batch in file.iter_batches(rows_per_slab(len(schema)), use_threads=False):
-                    yield _arrow_slab(
-                        arrow.Table.from_batches([batch]), range(done + 1, done + 1 + len(batch))
-                    )
-                    done += len(batch)
-        except (OSError, arrow.ArrowException) as error:
-            raise unreadable(error) from None
-        if not done:
-            yield _arrow_slab(schema.empty_table(), range(0))
+            if own.name.endswith("[pyarrow]"):
+                return pd.ArrowDtype(_arrow().built(objects([]), own).type)
+            if own.name != "category":
+                return pd.api.types.pandas_dtype(own.name)
+            labels: Iterable[Any] = own.categories
+            if own.storage.startswith("interval"):
+                ends = (map(float, str(label)[1:-1].split(", ")) for label in labels)
+                labels = [pd.Interval(*pair, own.storage[:-1].split()[-1]) for pair in ends]
+            return pd.CategoricalDtype(pd.Index(labels, own.storage or object), own.ordered)
+        except (ValueError, TypeError):  # categories that cannot be made from their text stay text
+            is_category = own.name == "category"
+            return pd.CategoricalDtype(own.categories, own.ordered) if is_category else np.dtype(object)
 
-    try:
-        with parquet.ParquetFile(path) as file:
-            schema, n_rows = file.schema_arrow, file.metadata.num_rows
-    except (OSError, arrow.ArrowException) as error:
-        raise unreadable(error) from None
-    return Source("file", schema.names, _arrow_dtypes(schema), slabs, n_rows, str(path))
+    def _array(self, column: Any, dtype: Any) -> Any:
+        import pandas as pd
 
+        if isinstance(column, np.ndarray):
+            fits = isinstance(dtype, pd.SparseDtype) and column.dtype == dtype.subtype
+            return pd.arrays.SparseArray(column, dtype=dtype) if fits else column
+        if isinstance(dtype, pd.ArrowDtype):
+            return pd.arrays.ArrowExtensionArray(column)
+        if dtype == "category" and hasattr(column, "dictionary"):
+            further = column.dictionary[len(dtype.categories) :].to_pylist()
+            categories = pd.Index([*dtype.categories, *further]) if further else dtype.categories
+            codes = column.indices.fill_null(-1).to_numpy()
+            return pd.Categorical.from_codes(codes, categories, dtype.ordered)
+        fits = _arrow().type_of(column).family == column_type(str(dtype)).family
+        return dtype.__from_arrow__(column) if fits else objects(column.to_pylist())
 
-def _arrow_dtypes(schema: Any) -> list[str]:
-    return [{"float": "float32", "double": "float64"}.get(str(kind), str(kind)) for kind in schema.types]
+    def joined(self, parts: list[Any]) -> Any:
+        import pandas as pd
 
-
-def _arrow_slab(table: Any, rows: range) -> Slab:
-    return Slab(_merged(list(map(arrow_values, table.columns))), rows, partial(_fill_arrow, table))
-
-
-def arrow_values(column: Any) -> Values:
-    from pyarrow import types
-
-    is_whole = types.is_integer(column.type) or types.is_boolean(column.type)
-    if types.is_floating(column.type) or (is_whole and not column.null_count):
-        return column.to_numpy()
-    return column.to_pylist()
-
-
-def _fill_arrow(table: Any, fills: dict[int, Fill]) -> Any:
-    import pyarrow as pa
-
-    columns = table.columns
-    for position, fill in fills.items():
-        if len(fill.rows):
-            kind = columns[position].type
-            cells = _with_fill(columns[position].to_pylist(), fill, str(kind))
-            try:
-                columns[position] = pa.array(cells, kind)
-            except (pa.ArrowInvalid, pa.ArrowTypeError):  # an empty column's type says nothing
-                columns[position] = arrow_array(objects(cells))
-    return pa.table(columns, names=table.schema.names, metadata=table.schema.metadata)
+        joined = pd.concat(parts)
+        for j, dtype in enumerate(parts[0].dtypes):
+            if joined.dtypes.iloc[j] != dtype and all(part.dtypes.iloc[j] == "category" for part in parts):
+                labels = dict.fromkeys(x for part in parts for x in part.dtypes.iloc[j].categories)
+                joined.isetitem(j, joined.iloc[:, j].astype(pd.CategoricalDtype(list(labels), dtype.ordered)))
+        return joined
 
 
-def arrow_array(values: np.ndarray) -> Any:
-    """A column for Arrow, which wants one type: a mixture becomes text."""
-    import pyarrow as pa
-
-    try:
-        return pa.array(values if is_numeric(values) else values.tolist(), from_pandas=True)
-    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
-        return pa.array([None if value is None else str(value) for value in values])
+FRAMES: dict[str, Frames] = {"pandas": Pandas(), "polars": Polars(), "arrow": Arrow(), "file": Plain()}

@@ -1,241 +1,255 @@
-"""Delimited text files, read a slab of lines at a time."""
+"""Delimited text files, read a slab of lines at a time by Python's `csv`."""
 
 from __future__ import annotations
 
+import codecs
 import csv
 import gzip
 import io
-import json
-import re
+import logging
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 
 from spnmc.errors import SpnmcError
 from spnmc.table.plain import Table
-from spnmc.table.sniffing import Expected, Layout, find_layout, split
+from spnmc.table.sniffing import HEAD_ROWS, Expected, Layout, sniff
 from spnmc.table.source import MAX_COLUMNS, SLAB_CELLS, Fill, Slab, Source
 from spnmc.table.values import (
-    LARGEST_EXACT_INTEGER,
     LEADING_ZERO,
     ReadOptions,
     Spelling,
     Values,
+    factorize,
+    is_large,
     is_numeric,
+    is_temporal,
     objects,
+    parse_number,
+    spelled_times,
     unescape_formula,
 )
 
-_HEAD_LINES = 100
-_NUMBERS_ONLY = re.compile(r"[\W\deEnNaA]*")
-_MAX_LINE = 100 * MAX_COLUMNS
+MAX_LINE = 100 * MAX_COLUMNS
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_COMMA_TO_POINT = str.maketrans(",.", ".!")  # beside decimal commas, a point is no part of a plain number
+
+
+class TextFile:
+    """A file's text, which can be read again and again."""
+
+    def __init__(self, path: Path, encoding: str | None) -> None:
+        self.path, self.encoding = path, encoding
+        self.notices: list[str] = []
+        self.tell: Callable[[str], None] = self.notices.append
+        self._piped = None if path.is_file() else path.read_bytes()  # a pipe cannot be read twice
+
+    def pieces(self, size: int = 2**16) -> Iterator[str]:
+        """Whole lines, about `size` bytes at a time."""
+        rest = ""
+        try:
+            for text in self._decoded(size):
+                end = max(text.rfind("\n"), text.rfind("\r", 0, -1)) + 1  # "\r\n" is never parted
+                if end:
+                    yield (rest + text[:end]).removeprefix("\ufeff")
+                rest = text[end:] if end else rest + text
+                if len(rest) > MAX_LINE:
+                    raise SpnmcError(f"{self.path}: a row is past the limit of {MAX_LINE:,} characters")
+        except UnicodeError:
+            raise SpnmcError(
+                f"{self.path}: not all {self.encoding} text: save it as CSV in UTF-8, or name its encoding, "
+                "as in --encoding cp1250 (encoding='cp1250')"
+            ) from None
+        except (OSError, EOFError, LookupError, zlib.error) as error:
+            raise SpnmcError(f"{self.path}: cannot be read: {error}") from None
+        if rest:
+            yield rest.removeprefix("\ufeff") + "\n"
+
+    def _decoded(self, size: int) -> Iterator[str]:
+        with self.path.open("rb") if self._piped is None else io.BytesIO(self._piped) as raw:
+            stream: Any = gzip.GzipFile(fileobj=raw) if self.path.suffix.lower() == ".gz" else raw
+            decoder = None
+            while data := stream.read(size):
+                if self.encoding is None and (not data.isascii() or b"\0" in data):
+                    data += stream.read(4)  # so that it holds a whole character
+                    self._detect(data)
+                if self.encoding and not decoder:
+                    "".encode(self.encoding)  # refuses a codec that is not of text, such as zlib
+                    decoder = codecs.getincrementaldecoder(self.encoding)()
+                yield decoder.decode(data) if decoder else data.decode()
+            yield decoder.decode(b"", final=True) if decoder else ""
+
+    def _detect(self, data: bytes) -> None:
+        import chardet
+
+        found = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"]
+        self.encoding = found if found not in (None, "ascii") else "utf-8"
+        if not str(self.encoding).lower().startswith("utf-8"):
+            self.tell(f"the file is read as {found} text; for another encoding, give --encoding (encoding=)")
+
+
+def lines_of(text: str) -> list[str]:
+    return io.StringIO(text, newline="").readlines()
 
 
 def open_text(path: Path, options: ReadOptions, expected: Expected | None) -> Source:
-    piped = None if path.is_file() else path.read_bytes()  # a pipe cannot be read twice
-    reopen = partial(_opened, path, piped, options.encoding)
-    with reopen() as file:
-        head = _head(file)
-        try:
-            layout = find_layout(head, options, expected)
-        except SpnmcError as error:
-            raise SpnmcError(f"{path}: {error}") from None
-    names: Any = layout.names
-    slabs = partial(_slabs, reopen, layout, path)
-    source = Source("file", names, [""] * layout.width, slabs, path=str(path), spelling=layout.spelling)
-    if layout.title_lines:
-        source.notices.append(f"skipped {layout.title_lines} line(s) above the table: {head[0][:40]!r}")
-    if names and options.header is None and not any(map(layout.spelling.is_word, names)):
-        source.notices.append(
-            "the first row is read as names; if it is data, give --no-header (header=False)"
-        )
-    return source
-
-
-@contextmanager
-def _opened(path: Path, piped: bytes | None, encoding: str | None) -> Iterator[TextIO]:
-    try:
-        with path.open("rb") if piped is None else io.BytesIO(piped) as raw:
-            stream: Any = gzip.GzipFile(fileobj=raw) if path.suffix.lower() == ".gz" else raw
-            encoding = encoding or json.detect_encoding(stream.read(4))  # UTF-8, -16 or -32
-            stream.seek(0)
-            with io.TextIOWrapper(stream, encoding, newline="") as file:
-                yield file
-    except UnicodeError:
-        raise SpnmcError(
-            f"{path}: not {encoding} text: save it as CSV in UTF-8, or name its encoding, "
-            "as in --encoding cp1252 (encoding='cp1252')"
-        ) from None
-    except (OSError, EOFError, LookupError, zlib.error, csv.Error) as error:
-        raise SpnmcError(f"{path}: cannot be read: {error}") from None
-
-
-def _head(file: TextIO) -> list[str]:
-    lines: list[str] = []
-    size = 0
-    while len(lines) < _HEAD_LINES and (size < 2**19 or len(lines) < 10):
-        line = file.readline(_MAX_LINE)
-        if len(line) == _MAX_LINE:
-            raise csv.Error(f"row {len(lines) + 1} is longer than the limit of {_MAX_LINE:,} characters")
-        if not line:
+    file, head, size = TextFile(path, options.encoding), [], 0
+    if expected:  # a query has no list of notices
+        file.tell = lambda notice: logging.getLogger("spnmc").warning(f"{path}: {notice}")
+    least = 10 + (options.header or 0)
+    for line in islice(chain.from_iterable(map(lines_of, file.pieces())), HEAD_ROWS + least - 10):
+        head.append(line)
+        if (size := size + len(line)) >= 2**19 and len(head) >= least:
             break
-        lines.append(line)
-        size += len(line)
-    return lines
+    layout = sniff(path, head, options, expected)
+    return text_source(path, layout, partial(_slabs, file, layout), file.notices)
 
 
-def _slabs(reopen: Callable[[], Any], layout: Layout, path: Path) -> Iterator[Slab]:
-    size = max(SLAB_CELLS // 2, min(1000 * layout.width, 2**24))
-    with reopen() as file:
-        done = sum(1 for _ in islice(file, layout.lines_before_data))
-        lines = file.readlines(size)
-        while True:  # a file of no rows is one empty slab
-            matrix = _number_matrix(lines, layout)
-            if matrix is not None:
-                numbers = range(done + 1, done + 1 + len(lines))
-                yield Slab(matrix, numbers, partial(_fill_lines, lines, layout))
-                done += len(lines)
-            else:
-                rows, row_numbers, done = _split_rows(lines, file, done, layout, path)
-                columns = _columns(rows, layout.width, escaped=any("'" in line for line in lines))
-                values = [_numbers_if_plain(column, layout.spelling) for column in columns]
-                yield Slab(values, row_numbers, partial(_fill, columns, layout))
-            if not (lines := file.readlines(size)):
-                return
+def text_source(
+    path: Path, layout: Layout, slabs: Callable[[], Iterator[Slab]], notices: list[str]
+) -> Source:
+    names: Any = layout.names
+    notices += layout.notices
+    return Source("file", names, [""] * layout.width, slabs, 0, str(path), layout.spelling, notices)
 
 
-def _number_matrix(lines: list[str], layout: Layout) -> np.ndarray | None:
-    """The lines as a matrix, if they hold plain numbers and nothing else."""
-    if not lines or lines[0].isspace() or _may_be_number(layout.spelling.missing):
-        return None
-    text = "".join(lines)
-    if not text.isascii():
-        return None
-    if (digits := _digit_matrix(text, len(lines), layout)) is not None:
-        return digits
-    pointed = _with_decimal_points(text, layout.spelling, layout.separator)
-    if pointed is None or not _NUMBERS_ONLY.fullmatch(lines[0]):
-        return None
-    try:
-        marked = _with_nan(pointed, layout).splitlines()
-        matrix = np.loadtxt(marked, delimiter=layout.separator, comments=None, ndmin=2)
-    except ValueError:
-        return None
-    if matrix.shape != (len(lines), layout.width) or not _is_faithful(matrix, pointed, layout.spelling):
-        return None
-    is_missing = np.isnan(matrix)  # an empty row is to be skipped, and a column of NA may be labels
-    return None if is_missing.all(axis=1).any() or ("NA" in text and is_missing.all(axis=0).any()) else matrix
+def _slabs(file: TextFile, layout: Layout) -> Iterator[Slab]:
+    done, is_first = 0, True
+    unfinished: list[str] = []  # the lines of a row whose quoted cell goes on in the next piece
+    for text in chain(file.pieces(max(SLAB_CELLS // 2, min(1000 * layout.width, 2**23))), [""]):
+        if done < layout.lines_before_data:
+            above = list(islice(io.StringIO(text, newline=""), layout.lines_before_data - done))
+            text, done = text[sum(map(len, above)) :], done + len(above)
+            if above and not text:
+                continue
+        if not unfinished and (digits := _digit_matrix(text, layout)) is not None:
+            fill = partial(_fill_digits, digits, layout)
+            yield Slab(digits, range(done + 1, done + 1 + len(digits)), fill)
+            done += len(digits)
+        elif text or unfinished or is_first:  # a file of no rows is one empty slab
+            lines = unfinished + lines_of(text)
+            cells, numbers, n_read = _split(lines, done, layout, file.path, is_last=not text)
+            done, unfinished = done + n_read, lines[n_read:]
+            yield text_slab(list(map(unescape_formula, cells)) if "'" in text else cells, numbers, layout)
+        is_first = False
 
 
-def _with_nan(text: str, layout: Layout) -> str:
-    """The usual marks of a missing cell as nan, which NumPy reads."""
-    mark = layout.separator
-    if mark == " ":
-        return text
-    text = "\n" + text.replace("\r\n", "\n").removesuffix("\n") + "\n"
-    for word in ("NA", "?"):
-        if layout.spelling.is_missing(word):
-            text = text.replace(mark + word, mark + "nan").replace("\n" + word, "\nnan")
-    for before, after in ((mark, mark), (mark, mark), ("\n", mark), (mark, "\n")):
-        text = text.replace(before + after, f"{before}nan{after}")
-    return text[1:]
-
-
-def _digit_matrix(text: str, n_lines: int, layout: Layout) -> np.ndarray | None:
+def _digit_matrix(text: str, layout: Layout) -> np.ndarray | None:
     """Lines of single digits all have one length, so they need no parsing."""
     line = (layout.separator.join("0" * layout.width) + ("\r\n" if text[-2:] == "\r\n" else "\n")).encode()
-    if len(text) != n_lines * len(line):
+    if not text or len(text) % len(line) or not (text.isascii() and line.isascii()):
         return None
     zeros = np.frombuffer(line, np.uint8)
-    offsets = np.frombuffer(text.encode(), np.uint8).reshape(n_lines, -1) - zeros
+    offsets = np.frombuffer(text.encode(), np.uint8).reshape(-1, len(line)) - zeros
     if (offsets.max(axis=0) > np.where(zeros == ord("0"), 9, 0)).any():
         return None
     return offsets[:, : 2 * layout.width].view("<u2").astype(np.uint8)
 
 
-def _may_be_number(missing: set[str]) -> bool:
-    return any(character.isdigit() for word in missing for character in word)
-
-
-def _with_decimal_points(text: str, spelling: Spelling, separator: str) -> str | None:
-    if spelling.decimal != ",":
-        return text
-    return None if "." in text or separator == "," else text.replace(",", ".")
-
-
-def _is_faithful(numbers: np.ndarray, text: str, spelling: Spelling) -> bool:
-    """Whether floats keep all that the text says: not so for 007, 1_2 or twenty digits."""
-    if "nan" not in spelling.missing and np.isnan(numbers).any():
-        return False
-    return not ("_" in text or LEADING_ZERO.search(text) or (np.abs(numbers) >= LARGEST_EXACT_INTEGER).any())
-
-
-def _split_rows(
-    lines: list[str], rest: TextIO, done: int, layout: Layout, path: Path
-) -> tuple[list[list[str]], list[int], int]:
-    """The rows that start in `lines`, their line numbers, and the count of lines then read."""
-    reader, width = split(chain(lines, rest), layout.separator), layout.width
-    rows, numbers = [], []
-    while reader.line_num < len(lines):
-        number = done + reader.line_num + 1
+def _split(lines: list[str], done: int, layout: Layout, path: Path, is_last: bool) -> tuple[Any, Any, int]:
+    """The cells of the whole rows, one row after another; the rows' line numbers; and the lines used."""
+    cells: list[str] = []
+    numbers, width, used = [], layout.width, 0
+    while used < len(lines):
+        first = used
+        reader = csv.reader(
+            map(lines.__getitem__, range(first, len(lines))),
+            delimiter=layout.separator,
+            skipinitialspace=layout.is_padded,
+            strict=True,
+        )
         try:
-            row = next(reader)
+            for row in reader:
+                end = first + reader.line_num
+                if end > used + 1 and _are_rows(lines[used:end], layout):
+                    raise csv.Error(f"it would join the rows up to {done + end}")
+                if "".join(row).strip():
+                    cells += row if len(row) == width else checked_cells(row, done + used + 1, layout, path)
+                    numbers.append(done + used + 1)
+                used = end
         except csv.Error as error:
-            raise SpnmcError(f"{path}, row {number}: a stray quote or an over-long cell ({error})") from None
-        if not any(map(str.strip, row)):
-            continue
-        if len(row) != width:
-            if len(row) < width or any(map(str.strip, row[width:])):
-                raise SpnmcError(
-                    f"{path}, row {number}: {len(row)} cells, where the table has {width} columns: "
-                    f"{layout.separator.join(row)[:40]!r}"
-                )
-            del row[width:]
-        rows.append(row)
-        numbers.append(number)
-    return rows, numbers, done + reader.line_num
+            if not is_last and "end of data" in str(error):
+                break
+            row = lines[used].rstrip("\r\n").split("\t")  # between tabs, a quote need not be a mark
+            if layout.separator != "\t" or len(row) != width or '"' not in lines[used]:
+                message = f"a stray quote or an over-long cell ({error})"
+                raise SpnmcError(f"{path}, row {done + used + 1}: {message}") from None
+            cells += row
+            used += 1
+            numbers.append(done + used)
+    return cells, numbers, used
 
 
-def _columns(rows: list[list[str]], width: int, escaped: bool) -> list[list[str]]:
-    cells = list(chain.from_iterable(rows))
-    if escaped:
-        cells = list(map(unescape_formula, cells))
-    return [cells[position::width] for position in range(width)]
+def _are_rows(lines: list[str], layout: Layout) -> bool:
+    """Whether the lines of what quotes make one row look like a row each."""
+    rows = [line.replace('"', "").split(layout.separator) for line in lines if line.strip()]
+    if layout.width == 1 or any(len(row) != layout.width for row in rows):
+        return False
+    are_numbers = (all(parse_number(x.strip(), None) is not None for x in c) for c in zip(*rows, strict=True))
+    return layout.separator == "\t" or layout.width > 3 or any(are_numbers)
 
 
-def _numbers_if_plain(column: Sequence[str], spelling: Spelling) -> Values:
-    """A column of many plain numbers as floats, which spares reading each cell on its own."""
-    if 4 * len(set(column[:64])) < len(column[:64]) or _may_be_number(spelling.missing):
-        return column
-    text = _with_decimal_points("\n".join(column), spelling, "\n")
-    if text is None:
-        return column
-    missing = spelling.missing
-    cells = ["nan" if cell.lower() in missing else cell for cell in text.split("\n")]
+def checked_cells(row: list[str], number: int, layout: Layout, path: Path) -> list[str]:
+    if len(row) < layout.width or "".join(row[layout.width :]).strip():
+        raise SpnmcError(
+            f"{path}, row {number}: {len(row)} cells, where the table has {layout.width} columns: "
+            f"{layout.separator.join(row)[:40]!r}"
+        )
+    return row[: layout.width]
+
+
+def text_slab(cells: list[str], numbers: Sequence[int], layout: Layout) -> Slab:
+    width, fill = layout.width, partial(_fill, cells, layout)
+    if (plain := _plain_numbers(cells, layout.spelling)) is not None:
+        matrix = plain.reshape(-1, width)
+        empty = np.flatnonzero(np.isnan(matrix).all(axis=0))
+        if not any("NA" in cells[position::width] for position in empty):  # which may be a label
+            return Slab(matrix, numbers, fill)
+    values: list[Values] = []
+    for column in (cells[position::width] for position in range(width)):
+        plain = None if _repeats(column) else _plain_numbers(column, layout.spelling)
+        values.append(column if plain is None or np.isnan(plain).all() else plain)
+    return Slab(values, numbers, fill)
+
+
+def _repeats(cells: list[str]) -> bool:
+    sample = cells[:: len(cells) // 61 | 1]
+    return 4 * len(set(sample)) < len(sample)
+
+
+def _plain_numbers(cells: list[str], spelling: Spelling) -> np.ndarray | None:
+    """As floats, if those keep all that the text says: not so for 007, 1_2 or twenty digits."""
+    if cells and spelling.is_word(cells[0]):
+        return None
+    distinct, places = factorize(cells) if _repeats(cells) else (cells, slice(None))
+    texts: Iterator[str] = map(spelling.nan_of_mark.get, distinct, distinct)
+    if spelling.decimal == ",":
+        texts = (text.translate(_COMMA_TO_POINT) for text in texts)
     try:
-        numbers = np.array(cells, np.float64)
+        numbers = np.fromiter(map(float, texts), np.float64, len(distinct))
     except ValueError:
-        return column
-    is_whole_column = len(numbers) == len(column) and not np.isnan(numbers).all()
-    return numbers if is_whole_column and _is_faithful(numbers, text, spelling) else column
+        return None
+    text = " ".join(distinct).replace(",", ".")
+    if "_" in text or LEADING_ZERO.search(text) or ("nan" not in spelling.missing and "nan" in text.lower()):
+        return None
+    return None if is_large(numbers) else numbers[places]
 
 
-def _fill_lines(lines: list[str], layout: Layout, fills: dict[int, Fill]) -> Table:
-    return _fill(_columns(list(split(lines, layout.separator)), layout.width, False), layout, fills)
+def _fill_digits(digits: np.ndarray, layout: Layout, fills: dict[int, Fill]) -> Table:
+    return _fill(objects("0123456789")[digits.ravel()], layout, fills)
 
 
-def _fill(columns: list[list[str]], layout: Layout, fills: dict[int, Fill]) -> Table:
-    arrays = list(map(objects, columns))
+def _fill(cells: Values, layout: Layout, fills: dict[int, Fill]) -> Table:
+    columns = list(np.array(cells, object).reshape(-1, layout.width).T)
+    mark = layout.spelling.decimal or "."
     for position, (rows, values) in fills.items():
-        mark = layout.spelling.decimal or "."
-        texts = [str(value) for value in values.tolist()]
-        arrays[position][rows] = [text.replace(".", mark) for text in texts] if is_numeric(values) else texts
+        texts = spelled_times(values) if is_temporal(values) else list(map(str, values.tolist()))
+        columns[position][rows] = [text.replace(".", mark) for text in texts] if is_numeric(values) else texts
     numeric = frozenset(position for position, fill in fills.items() if is_numeric(fill.values))
     names: Any = layout.names
-    return Table(names, arrays, layout.separator, layout.spelling, numeric)
+    return Table(names, columns, layout.separator, layout.spelling, numeric)

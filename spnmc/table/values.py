@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import math
 import numbers
 import re
@@ -9,6 +10,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,11 +18,13 @@ import numpy as np
 from spnmc.errors import SpnmcError
 
 Label = str | int | float | bool
-Values = np.ndarray | Sequence[Any]  # one column: an array of numbers, or any sequence of objects
+Values = np.ndarray | Sequence[Any]  # one column: an array of numbers or of times, or any sequence of objects
 
 MISSING = ("na", "n/a", "nan", "null", "?", "<na>", "#n/a", "\\n")
+MAX_HEADER_ROW = 10_000
 LARGEST_EXACT_INTEGER = 2**53
 LEADING_ZERO = re.compile(r"0(?<![\w.+-]0)\d")
+NO_FRACTION = re.compile(r"\.0+(?!\d)")
 _FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-].)", re.DOTALL)
 _TRUTH = {"false": 0, "true": 1}
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '\u2019])\d{3}(?:\1\d{3})*")
@@ -28,21 +32,28 @@ _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '\u2019])\d{3}(?:\1\d{3})*")
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How a text file is written. What is left as None is worked out from the file."""
+    """How a file is written. What is left as None is worked out from the file."""
 
-    header: bool | None = None
+    header: bool | int | None = None  # whether there is one, or its row, counted from 1
     separator: str | None = None
     decimal: str | None = None
     encoding: str | None = None
     missing: Sequence[str] | None = None  # the spellings of a missing cell, besides an empty one
+    sheet: str | None = None  # of a workbook
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
             raise SpnmcError(f"the separator must be one character, not {self.separator!r}")
         if self.decimal not in (None, ".", ","):
             raise SpnmcError(f"the decimal mark must be '.' or ',', not {self.decimal!r}")
-        if isinstance(self.missing, str):
-            object.__setattr__(self, "missing", (self.missing,))
+        if type(self.header) is int and not 1 <= self.header <= MAX_HEADER_ROW:
+            raise SpnmcError(
+                f"the header's row is from 1 to {MAX_HEADER_ROW:,}, not {self.header}; "
+                "if there is none, give --no-header (header=False)"
+            )
+        if self.missing is not None:
+            marks = [self.missing] if isinstance(self.missing, str | numbers.Number) else self.missing
+            object.__setattr__(self, "missing", tuple(map(str, marks)))
 
 
 class Spelling:
@@ -52,13 +63,36 @@ class Spelling:
         self.decimal = decimal
         self.declared = None if missing is None else tuple(missing)
         self.missing = {"", *(word.strip().casefold() for word in (MISSING if missing is None else missing))}
+        self.missing_numbers = {self._number(word) for word in self.declared or ()} - {None}
+
+    @cached_property
+    def nan_of_mark(self) -> dict[str, str]:
+        """The usual ways to type each mark."""
+        words = [spelled for word in self.missing for spelled in (word, word.upper(), word.title())]
+        return {space + word: "nan" for word in words for space in ("", " ")}
+
+    def _number(self, text: str) -> Any:
+        text = tidy(text)
+        if LEADING_ZERO.match(text):
+            return None
+        return parse_number(text, None if self.decimal == "," and "." in text else self.decimal)
 
     def is_missing(self, value: Any) -> bool:
         if isinstance(value, str):
-            return value.strip().casefold() in self.missing
-        if isinstance(value, float | np.floating):
-            return math.isnan(value)
-        return value is None or type(value).__name__ in ("NAType", "NaTType")  # pandas' own
+            is_number = bool(self.missing_numbers) and self._number(value) in self.missing_numbers
+            return is_number or value.strip().casefold() in self.missing
+        if isinstance(value, np.datetime64 | np.timedelta64):
+            return bool(np.isnat(value))
+        if isinstance(value, numbers.Number) and not isinstance(value, bool):
+            return value != value or value in self.missing_numbers
+        return value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant")
+
+    def without_marks(self, values: Values) -> Values:
+        """A column of numbers, with holes where it holds one that marks a missing cell."""
+        if not isinstance(values, np.ndarray) or values.dtype.kind not in "iuf":
+            return values
+        with np.errstate(over="ignore"):  # each is compared in the column's own precision
+            return with_holes(values, np.any([values == mark for mark in self.missing_numbers], axis=0))
 
     def meaning(self, value: Any) -> float | str | None:
         """The number that `value` stands for, or else its tidied text; None for any other object."""
@@ -66,6 +100,8 @@ class Spelling:
             text = tidy(value)
             number = parse_number(text, self.decimal)
             return _TRUTH.get(text.lower(), text) if number is None else number
+        if isinstance(value, np.timedelta64):  # which NumPy counts among its integers
+            return None
         if isinstance(value, numbers.Integral | np.bool_):
             return int(value)
         if isinstance(value, numbers.Number) and not isinstance(value, complex | np.complexfloating):
@@ -128,11 +164,56 @@ def is_temporal(values: Values) -> bool:
     return isinstance(values, np.ndarray) and values.dtype.kind in "mM"
 
 
+def with_holes(values: np.ndarray, holes: np.ndarray) -> np.ndarray:
+    """With NaN, NaT or None in those cells, and every other value exact."""
+    if not holes.any():
+        return values
+    if is_temporal(values):
+        return np.where(holes, values.dtype.type("NaT"), values)
+    fits = values.dtype.kind == "f" or (values.dtype.kind in "iu" and not is_large(values[~holes]))
+    return np.where(holes, np.nan if fits else np.array(None), values)
+
+
+def is_large(numbers: np.ndarray) -> bool:
+    """Whether any is past the whole numbers that floats tell apart."""
+    return bool((abs(numbers.astype(np.float64)) >= LARGEST_EXACT_INTEGER).any())
+
+
+def cast_numbers(values: np.ndarray, dtype: str) -> np.ndarray:
+    """As the NumPy `dtype`, if that is a numeric one and no cell is missing that it cannot hold."""
+    kind = np.dtype(dtype).kind if dtype in np.sctypeDict else "O"
+    if kind not in "biuf" or values.dtype == dtype or (kind != "f" and np.isnan(values).any()):
+        return values
+    if kind in "iu" and values.dtype.kind != "b":
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        if values.dtype.kind == "f":  # the largest 64-bit integer would round up to a float past it
+            values = np.rint(values.astype(np.float64)).clip(low, high - (high >> 53))
+        else:
+            values = values.clip(max(low, np.iinfo(values.dtype).min), min(high, np.iinfo(values.dtype).max))
+    return values.astype(dtype)
+
+
+def in_unit(times: np.ndarray, unit: str) -> np.ndarray:
+    return times.astype(f"{times.dtype.kind}8[{unit}]", copy=False)
+
+
+def spelled_times(times: np.ndarray) -> list[Any]:
+    """As 2024-03-01, 2024-03-01 08:30:00 or 8:30:00, with None for a missing one."""
+    if times.dtype.kind == "m":
+        spans: list[datetime.timedelta | None] = in_unit(times, "us").tolist()
+        return [None if span is None else str(span) for span in spans]
+    texts = np.datetime_as_string(times).tolist()
+    return [None if text == "NaT" else NO_FRACTION.sub("", text.replace("T", " ")) for text in texts]
+
+
 def factorize(values: Values) -> tuple[list[Any], np.ndarray]:
     """The distinct values, and each cell's place among them."""
     if is_numeric(values):
         distinct, places = np.unique(values, return_inverse=True)
         return distinct.tolist(), places
+    if is_temporal(values):
+        distinct, places = np.unique(values, return_inverse=True)
+        return list(distinct), places
     try:
         place_of = {value: place for place, value in enumerate(dict.fromkeys(values))}
     except TypeError:  # lists and the like cannot be hashed

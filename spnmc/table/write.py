@@ -14,14 +14,25 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from spnmc.errors import SpnmcError
-from spnmc.support.extras import require
 from spnmc.support.files import written_aside
-from spnmc.table.containers import PARQUET_SUFFIXES, as_table, library_of
-from spnmc.table.frames import arrow_array
-from spnmc.table.plain import Table
+from spnmc.table.containers import as_frame, as_table, frames_of, library_of
+from spnmc.table.formats import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
+from spnmc.table.frames import FRAMES
+from spnmc.table.plain import Table, unmasked
 from spnmc.table.source import row_ranges
-from spnmc.table.values import Spelling, escape_formula, factorize, is_numeric, objects
+from spnmc.table.types import column_type
+from spnmc.table.values import (
+    NO_FRACTION,
+    Spelling,
+    escape_formula,
+    factorize,
+    is_numeric,
+    is_temporal,
+    objects,
+    spelled_times,
+)
 
+_UNWRITTEN = (*WORKBOOK_SUFFIXES, ".arff", ".json", ".npz", ".h5", ".zip", ".npy.gz", ".parquet.gz")
 _SPELLING = Spelling(missing=())
 
 
@@ -36,7 +47,7 @@ def write_table(path: str | os.PathLike[str] | BinaryIO, parts: Any) -> None:
     if not isinstance(path, str | os.PathLike):
         return _write_text(path, parts, "")
     name = Path(path).name.lower()
-    if name.endswith((".xlsx", ".xls", ".json", ".npz", ".h5", ".zip", ".npy.gz", ".parquet.gz")):
+    if name.endswith(_UNWRITTEN):
         raise SpnmcError(f"{path}: tables are written as .csv, .tsv (either also .gz), .parquet or .npy")
     with written_aside(Path(path)) as file:
         if name.endswith(PARQUET_SUFFIXES):
@@ -50,18 +61,51 @@ def write_table(path: str | os.PathLike[str] | BinaryIO, parts: Any) -> None:
             _write_text(file, parts, name)
 
 
+def _taken_apart(part: Any, for_text: bool) -> tuple[Any, list[Any]]:
+    """Its names, and its columns in NumPy or, where only that keeps their types, in Arrow."""
+    frame = as_frame(part)
+    if library_of(frame) == "pyarrow":  # of an index that pandas has stored, one with a name is kept
+        kept = [j for j, name in enumerate(frame.column_names) if not name.startswith("__index_level_")]
+        frame = frame.select(kept).replace_schema_metadata()
+    if (frames := frames_of(frame)) not in (None, FRAMES["file"]):
+        return frames.names(frame), frames.columns(frame)
+    table = as_table(frame)
+    columns = list(map(unmasked, table.columns)) if for_text else [table[j] for j in range(table.shape[1])]
+    for j, own in enumerate(map(column_type, table.dtypes)):
+        is_typed = own.zone or own.digits or own.family == "time" if for_text else own.family
+        if is_typed and own.name != "object":
+            from spnmc.table import arrow
+
+            columns[j] = arrow.built(columns[j], own)
+    return table.names, columns
+
+
 def _write_text(file: Any, parts: Iterable[Any], name: str) -> None:
-    for index, table in enumerate(map(as_table, parts)):
-        separator = table.separator if table.separator in ";|" else ","
+    for index, part in enumerate(parts):
+        names, whole = _taken_apart(part, for_text=True)
+        separator = part.separator if isinstance(part, Table) and part.separator in ";|" else ","
         separator = "\t" if name.endswith((".tsv", ".tab")) else separator
-        if index == 0 and table.names:
-            file.write(_lines([[escape_formula(str(name)) for name in table.names]], separator))
-        for rows in row_ranges(*table.shape):
-            columns = [column[rows.start : rows.stop] for column in table.columns]
+        if index == 0 and names:
+            file.write(_lines([[escape_formula(str(name)) for name in names]], separator))
+        for rows in row_ranges(len(whole[0]) if whole else 0, len(whole)):
+            columns = [_in_numpy(column[rows.start : rows.stop]) for column in whole]
             if all(column.dtype.kind in "iu" and ((column >= 0) & (column <= 9)).all() for column in columns):
                 file.write(_digit_lines(columns, separator))
             else:
                 file.write(_lines(zip(*map(_spelled, columns), strict=True), separator))
+
+
+def _in_numpy(column: Any) -> np.ndarray:
+    if isinstance(column, np.ndarray):
+        return column
+    from spnmc.table import arrow
+
+    own = arrow.type_of(column[:0])
+    if own.digits or own.zone or own.family == "time":
+        texts = column.cast("string").to_pylist()
+        return objects(texts if own.digits else [text and NO_FRACTION.sub("", text) for text in texts])
+    values = arrow.values_of(column)
+    return values if isinstance(values, np.ndarray) else objects(values)
 
 
 def _lines(rows: Iterable[Any], separator: str) -> bytes:
@@ -80,6 +124,8 @@ def _digit_lines(columns: list[np.ndarray], separator: str) -> bytes:
 
 
 def _spelled(column: np.ndarray) -> list[str]:
+    if is_temporal(column):
+        return [text or "" for text in spelled_times(column)]
     distinct, places = factorize(column)
     if column.dtype == np.float32:
         distinct = list(np.array(distinct, np.float32))  # these print without the noise of widening
@@ -89,20 +135,25 @@ def _spelled(column: np.ndarray) -> list[str]:
 
 
 def _write_parquet(file: BinaryIO, parts: Iterable[Any]) -> None:
-    arrow, parquet = require("pyarrow", "parquet"), require("pyarrow.parquet", "parquet")
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    from spnmc.table import arrow
+
     writer = None
     with ExitStack() as stack:
-        for part in parts:
+        for part in map(as_frame, parts):
             if library_of(part) != "pyarrow":
-                columns = as_table(part).to_dict()
-                part = arrow.table({str(name): arrow_array(values) for name, values in columns.items()})
+                names, columns = _taken_apart(part, for_text=False)
+                arrays = [arrow.array(c) if isinstance(c, np.ndarray) else c for c in columns]
+                part = pa.table(arrays, list(map(str, names or range(len(arrays)))))
             if writer is None:  # a column that starts with no value at all may hold text later
-                fields = [f.with_type(arrow.string()) if f.type == arrow.null() else f for f in part.schema]
-                schema = arrow.schema(fields, part.schema.metadata)
-                writer = stack.enter_context(parquet.ParquetWriter(file, schema))
+                fields = [f.with_type(pa.string()) if f.type == pa.null() else f for f in part.schema]
+                schema = pa.schema(fields, part.schema.metadata)
+                writer = stack.enter_context(pq.ParquetWriter(file, schema))
             try:
                 writer.write_table(part.cast(schema))
-            except (arrow.ArrowInvalid, arrow.ArrowNotImplementedError) as error:
+            except arrow.MISFIT as error:
                 raise SpnmcError(f"a column changes its type, which Parquet cannot hold: {error}") from None
     if writer is None:
         raise SpnmcError("there are no rows to write")
@@ -113,7 +164,7 @@ def _write_npy(file: BinaryIO, parts: Iterable[Any]) -> None:
     for part in parts:
         matrix = part if isinstance(part, np.ndarray) and is_numeric(part) else np.asarray(as_table(part))
         try:
-            matrix = matrix if is_numeric(matrix) else matrix.astype(np.float64)
+            matrix = unmasked(matrix) if is_numeric(matrix) else matrix.astype(np.float64)
         except (ValueError, TypeError):
             raise SpnmcError(
                 ".npy holds only numbers, and this table has text: write .csv or .parquet"
