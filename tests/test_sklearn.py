@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
@@ -101,3 +102,28 @@ def test_probabilities_follow_the_order_of_many_classes_in_a_search():
     grid = {"spnclassifier__partitions": ["learned", "factorized"]}
     search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(rows, labels)
     assert (search.predict_proba(rows).argmax(axis=1) == labels).mean() > 0.8
+
+
+def test_the_imputer_reads_a_mask_as_holes():
+    values = np.random.default_rng(0).normal(10, 1, (40, 2))
+    values[::4, 0] = -999
+    filled = SPNImputer(**TINY).fit_transform(np.ma.masked_equal(values, -999))
+    assert abs(filled - 10).max() < 4
+
+
+@pytest.mark.parametrize(
+    ("library", "output"), [("pyarrow", "pandas"), ("pyarrow", "polars"), ("polars", "pandas")]
+)
+def test_set_output_converts_a_frame_with_its_types(library, output):
+    columns = {"x": [0.5, None, 1.5, 2.5], "k": ["a", "a", None, "b"]}
+    table = pa.table(columns) if library == "pyarrow" else pl.DataFrame(columns)
+    filled = SPNImputer(**TINY).set_output(transform=output).fit_transform(table)
+    assert type(filled).__module__.startswith(output)
+    assert (str(filled["x"].dtype).lower(), filled["x"][2], filled["k"][2] in "ab") == ("float64", 1.5, True)
+
+
+def test_the_classifier_takes_columns_of_several_levels():
+    y = np.arange(60) % 2
+    names = pd.MultiIndex.from_tuples([("class", "a"), ("size", "b")])
+    X = pd.DataFrame(np.random.default_rng(0).normal(8 * y[:, None], 1, (60, 2)), columns=names)
+    assert SPNClassifier(**TINY).fit(X, y).score(X, y) > 0.9

@@ -27,7 +27,7 @@ def type_of(column: np.ndarray) -> ColumnType:
     from spnmc.table import arrow
 
     own = arrow.type_of(typed)._replace(name="object")
-    return own._replace(digits=max(own.digits, 38)) if own.digits else own
+    return own._replace(storage="decimal256", digits=76) if own.digits else own
 
 
 def values_of(column: np.ndarray) -> Values:

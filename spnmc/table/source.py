@@ -72,12 +72,6 @@ class Source:
     def type(self, position: int) -> ColumnType:
         return column_type(self.dtypes[position])
 
-    def blocks(self) -> Iterator[Slab]:
-        return self.slabs()
-
-
-Block = Slab
-
 
 def check_size(n_rows: int, width: int) -> None:
     limits = (width, MAX_COLUMNS, "columns"), (n_rows, MAX_ROWS, "rows"), (n_rows * width, MAX_CELLS, "cells")
