@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from decimal import Decimal, localcontext
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import pyarrow.compute as pc
 from spnmc.table.source import Fill
 from spnmc.table.types import TEMPORAL, ColumnType, column_type
 from spnmc.table.values import (
+    Coded,
     Values,
     cast_numbers,
     in_unit,
@@ -24,28 +26,35 @@ from spnmc.table.values import (
 )
 
 MISFIT = (pa.ArrowException, ValueError, TypeError, ArithmeticError)
+_AS_IN_NUMPY = {pa.from_numpy_dtype(np.dtype(code)).id for code in "?bBhHiIqQefd"}
 _MOST_CATEGORIES = 2**16  # more than these are an identifier's, and not worth storing
 
 
 def type_of(column: Any) -> ColumnType:
     kind = column.type
     if pa.types.is_dictionary(kind):
-        inner = type_of(_plain(column.dictionary))
+        inner = described(kind.value_type)
         if inner.family not in ("text", "number", "bool") or inner.digits:
             return inner
         labels = column.dictionary[:_MOST_CATEGORIES].drop_null().to_pylist()
-        storage = column_type(str(kind.value_type)).storage
-        return ColumnType(str(kind), "category", storage, tuple(labels), kind.ordered)
+        return ColumnType(str(kind), "category", inner.storage, tuple(labels), kind.ordered)
+    return described(kind)
+
+
+@lru_cache(1024)
+def described(kind: Any) -> ColumnType:
     zone, digits, decimals = (getattr(kind, field, None) for field in ("tz", "precision", "scale"))
     return column_type(str(kind))._replace(zone=zone, digits=digits, decimals=decimals)
 
 
 def values_of(column: Any) -> Values:
+    if column.type.id in _AS_IN_NUMPY and not column.null_count:
+        return column.to_numpy(zero_copy_only=False)
     column = _plain(column)
-    own = type_of(column)
+    own = described(column.type)
     if own.family == "text":  # so that each distinct text becomes a Python object only once
-        coded = column.dictionary_encode()
-        return objects([*coded.dictionary.to_pylist(), None])[coded.indices.fill_null(-1).to_numpy()]
+        coded = column.dictionary_encode("encode")
+        return Coded(coded.dictionary.to_pylist(), coded.indices.to_numpy())
     if own.family == "time":
         column = column.cast(f"int{column.type.bit_width}").cast("int64").cast(pa.duration(own.unit))
     if own.family in TEMPORAL:

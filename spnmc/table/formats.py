@@ -15,7 +15,7 @@ import numpy as np
 
 from spnmc.errors import SpnmcError
 from spnmc.support.extras import require
-from spnmc.table.frames import FRAMES
+from spnmc.table.frames import FRAMES, pandas_index
 from spnmc.table.plain import Table
 from spnmc.table.sniffing import HEAD_ROWS, Expected, Row, find_layout
 from spnmc.table.source import Slab, Source, row_ranges, rows_per_slab
@@ -28,11 +28,10 @@ WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 @contextmanager
-def _read_as(format: str, path: Path | str, *errors: type[Exception]) -> Iterator[None]:
-    caught = (OSError, *errors)
+def _read_as(format: str, path: Path | str, error_class: Any) -> Iterator[None]:
     try:
         yield
-    except caught as error:
+    except (OSError, ValueError, error_class) as error:
         raise SpnmcError(f"{path}: cannot be read as {format}: {' '.join(str(error).split())}") from None
 
 
@@ -40,15 +39,16 @@ def open_parquet(path: Path) -> Source:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    def batches(size: int) -> Iterator[Any]:
-        with pq.ParquetFile(path) as file:
-            yield from file.iter_batches(size, use_threads=False)
+    def batches(size: int, names: list[str] | None) -> Iterator[Any]:
+        with pq.ParquetFile(path, metadata=metadata) as file:
+            yield from file.iter_batches(size, columns=names, use_threads=False)
 
     with _read_as("Parquet", path, pa.ArrowException):
         if path.is_dir():
             return open_dataset(_parquet_folder(path), str(path))
         with pq.ParquetFile(path) as file:
-            return _open_batches(batches, file.schema_arrow, file.metadata.num_rows, str(path))
+            schema, metadata = file.schema_arrow, file.metadata
+        return _open_batches(batches, schema, metadata.num_rows, str(path))
 
 
 def _parquet_folder(path: Path) -> Any:
@@ -67,19 +67,22 @@ def _parquet_folder(path: Path) -> Any:
 
 
 def open_dataset(dataset: Any, path: str = "") -> Source:
-    def batches(size: int) -> Iterator[Any]:
-        return dataset.to_batches(batch_size=size, use_threads=False, batch_readahead=0, fragment_readahead=0)
+    def batches(size: int, names: list[str] | None) -> Iterator[Any]:
+        in_turn = {"use_threads": False, "batch_readahead": 0, "fragment_readahead": 0}
+        return dataset.to_batches(columns=names, batch_size=size, **in_turn)
 
     source = _open_batches(batches, dataset.schema, dataset.count_rows(), path)
     return source if path else replace(source, container="arrow")
 
 
-def _open_batches(batches: Callable[[int], Iterator[Any]], schema: Any, n_rows: int, path: str) -> Source:
+def _open_batches(batches: Callable[..., Iterator[Any]], schema: Any, n_rows: int, path: str) -> Source:
     import pyarrow as pa
 
-    def parts(size: int) -> Iterator[Any]:
+    from spnmc.table import arrow
+
+    def parts(size: int, names: list[str] | None = None) -> Iterator[Any]:
         with _read_as("Parquet", path or "the data set", pa.ArrowException):
-            yield from (pa.Table.from_batches([batch]) for batch in batches(size) if len(batch))
+            yield from (pa.Table.from_batches([batch]) for batch in batches(size, names) if len(batch))
         if not n_rows:
             yield schema.empty_table()
 
@@ -89,9 +92,14 @@ def _open_batches(batches: Callable[[int], Iterator[Any]], schema: Any, n_rows: 
             yield FRAMES["arrow"].slab(part, range(done + 1, done + 1 + len(part)), [])
             done += len(part)
 
-    has_categories = any(map(pa.types.is_dictionary, schema.types))  # whose order only the rows give
-    source = FRAMES["arrow"].open(next(parts(1)) if has_categories else schema.empty_table())
-    return replace(source, container="file", slabs=slabs, n_rows=n_rows, path=path)
+    index = pandas_index(schema)
+    fields = [
+        (name, kind) for name, kind in zip(schema.names, schema.types, strict=True) if name not in index
+    ]
+    coded = [name for name, kind in fields if pa.types.is_dictionary(kind)]  # whose labels only rows give
+    first = dict(zip(coded, next(parts(1, coded)).select(coded).columns, strict=True)) if coded else {}
+    types = [arrow.type_of(first[n].chunk(0)) if n in first else arrow.described(kind) for n, kind in fields]
+    return Source("file", [name for name, _ in fields], [own.dtype for own in types], slabs, n_rows, path)
 
 
 def open_workbook(path: Path, options: ReadOptions, expected: Expected | None) -> Source:
@@ -135,7 +143,7 @@ def open_arff(path: Path, options: ReadOptions) -> Source:
         for text in file.pieces()
         for line in lines_of(text)
     )
-    with _read_as("ARFF", path, arff.ArffException, ValueError):
+    with _read_as("ARFF", path, arff.ArffException):
         record = arff.load(lines)
     columns, dtypes = [], []
     for j, (_, declared) in enumerate(record["attributes"]):

@@ -7,9 +7,9 @@ cells is put back, so all else stays as it was. No library is imported until one
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -22,6 +22,7 @@ from spnmc.table.types import ColumnType, column_type
 from spnmc.table.values import is_numeric, objects
 
 
+@cache
 def _arrow() -> Any:
     return import_module("spnmc.table.arrow")
 
@@ -106,16 +107,16 @@ class Plain(Frames):
 class Arrow(Frames):
     container = "arrow"
 
-    def _positions(self, frame: Any) -> list[int]:
-        """Of the columns, but for an index that pandas has stored among them."""
-        index = (frame.schema.pandas_metadata or {}).get("index_columns", [])
-        return [j for j, name in enumerate(frame.column_names) if name not in index]
+    def _positions(self, frame: Any) -> Sequence[int]:
+        if index := pandas_index(frame.schema):
+            return [j for j, name in enumerate(frame.schema.names) if name not in index]
+        return range(frame.num_columns)
 
     def names(self, frame: Any) -> list[Name]:
-        return frame.select(self._positions(frame)).column_names
+        return list(map(frame.schema.names.__getitem__, self._positions(frame)))
 
     def columns(self, frame: Any) -> list[Any]:
-        return list(map(_whole, frame.select(self._positions(frame)).columns))
+        return [_whole(frame.column(j)) for j in self._positions(frame)]
 
     def types(self, frame: Any) -> list[ColumnType]:
         return super().types(frame.slice(0, 1))
@@ -137,6 +138,11 @@ class Arrow(Frames):
         import pyarrow as pa
 
         return pa.concat_tables(parts, promote_options="permissive")
+
+
+def pandas_index(schema: Any) -> list[str]:
+    """The names under which pandas has stored an index in an Arrow table. These are no columns."""
+    return [name for name in (schema.pandas_metadata or {}).get("index_columns", []) if isinstance(name, str)]
 
 
 def _whole(column: Any) -> Any:

@@ -6,6 +6,7 @@ import csv
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -51,7 +52,8 @@ def sniff(path: Path, lines: list[str], options: ReadOptions, expected: Expected
     try:
         separator = options.separator or _find_separator(lines)
         rows = _filled_rows(lines, separator)
-        later = [cell for row in csv.reader(lines, delimiter=separator) for cell in row[1:] if cell]
+        as_typed = csv.reader(lines, delimiter=separator) if separator + " " in "".join(lines) else ()
+        later = [cell for row in as_typed for cell in row[1:] if cell]
     except csv.Error as error:
         raise SpnmcError(f"{path}: a stray quote or an over-long cell in the first rows ({error})") from None
     spaced = [cell.lstrip() for cell in later if cell[0] == " "]
@@ -209,12 +211,13 @@ def _looks_like_header(first: list[str], body: list[list[str]], spelling: Spelli
     words_over_numbers = new_words = repeated_words = 0
     numbers: list[float] = []
     outside = 0  # numbers beyond the range of their column
+    is_missing, meaning_of = cache(spelling.is_missing), cache(spelling.meaning)
     for cell, column in zip(first, zip(*body, strict=True), strict=False):
-        if spelling.is_missing(cell):
+        if is_missing(cell):
             continue
-        below = [spelling.meaning(text) for text in set(column) if not spelling.is_missing(text)]
+        below = [meaning_of(text) for text in set(column) if not is_missing(text)]
         numbers_below = [value for value in below if isinstance(value, int | float)]
-        meaning = spelling.meaning(cell)
+        meaning = meaning_of(cell)
         if isinstance(meaning, int | float):
             numbers.append(meaning)
             outside += bool(numbers_below) and not min(numbers_below) <= meaning <= max(numbers_below)

@@ -8,7 +8,7 @@ import numbers
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -206,8 +206,28 @@ def spelled_times(times: np.ndarray) -> list[Any]:
     return [None if text == "NaT" else NO_FRACTION.sub("", text.replace("T", " ")) for text in texts]
 
 
+@dataclass(eq=False)
+class Coded(Sequence[Any]):
+    """A column as its distinct values, and each cell's place among them."""
+
+    distinct: list[Any]
+    places: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, index: Any) -> Any:
+        places = self.places[index]
+        return objects(self.distinct)[places] if np.ndim(places) else self.distinct[places]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self[:])
+
+
 def factorize(values: Values) -> tuple[list[Any], np.ndarray]:
     """The distinct values, and each cell's place among them."""
+    if isinstance(values, Coded):
+        return values.distinct, values.places
     if is_numeric(values):
         distinct, places = np.unique(values, return_inverse=True)
         return distinct.tolist(), places
