@@ -164,3 +164,9 @@ def test_arff_keeps_what_it_declares(opened):
     assert written.getvalue() == b'a date,n,k\n2024-03-01,1.5,"u, w"\nNA,NA,NA\n2024-03-02,0,v\n'
     with pytest.raises(SpnmcError, match=r"t\.arff: cannot be read as ARFF.*line 7"):
         opened(head + "2024-03-01,1,x\n", "t.arff")
+
+
+def test_a_last_row_of_totals_is_refused(opened):
+    with pytest.raises(SpnmcError, match="row 22: this looks like a row of totals"):
+        rows_of(opened("side;wood;field\n" + BODY + "Total;200;62\n\n"))
+    assert len(rows_of(opened("side;wood;field\nTotal;1;2\n" + BODY + "Total;3;4\n"))) == 22

@@ -211,7 +211,8 @@ def test_the_families_of_types():
 def test_the_types_that_format_1_stored_still_build(container, dtypes, expected):
     columns = [np.array([1.0, 2.0]), np.array(["b", "a"], object), np.array([0, 1])]
     built = build(container, list("xyz"), True, columns, dtypes)
-    assert list(map(str, built.schema.types if container == "arrow" else built.dtypes)) == expected
+    types = built.schema.types if container == "arrow" else built.dtypes
+    assert [str(own).partition("(")[0] for own in types] == expected
     assert [column.tolist() for column in as_table(built).columns] == [[1, 2], ["b", "a"], [False, True]]
 
 

@@ -57,7 +57,7 @@ def _as_typed(column: np.ndarray) -> Any:
 
 def built(values: np.ndarray, own: ColumnType) -> np.ndarray:
     """As the column's own type, if NumPy has it and it can hold the values."""
-    if own.name == "object" and (is_temporal(values) or own.digits):
+    if own.name == "object" and (is_temporal(values) or own.digits or own.family == "text"):
         from spnmc.table import arrow
 
         return objects(arrow.built(values, own).to_pylist())

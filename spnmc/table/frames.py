@@ -164,7 +164,7 @@ class Polars(Frames):
     def types(self, frame: Any) -> list[ColumnType]:
         names = [str(dtype.base_type()) for dtype in frame.dtypes]
         return [  # a Categorical's labels are shared with other frames, and have no order
-            column_type(name) if name == "Categorical" else own._replace(name=name)
+            column_type(name) if name == "Categorical" else own._replace(name=name, ordered=name == "Enum")
             for name, own in zip(names, super().types(frame.head(1)), strict=True)
         ]
 

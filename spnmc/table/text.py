@@ -7,6 +7,7 @@ import csv
 import gzip
 import io
 import logging
+import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -37,6 +38,7 @@ from spnmc.table.values import (
 
 MAX_LINE = 100 * MAX_COLUMNS
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 _COMMA_TO_POINT = str.maketrans(",.", ".!")  # beside decimal commas, a point is no part of a plain number
 
 
@@ -113,9 +115,32 @@ def open_text(path: Path, options: ReadOptions, expected: Expected | None) -> So
 def text_source(
     path: Path, layout: Layout, slabs: Callable[[], Iterator[Slab]], notices: list[str]
 ) -> Source:
+    def slabs_without_total() -> Iterator[Slab]:
+        last = None
+        for slab in slabs():
+            yield slab
+            last = slab if slab.row_numbers else last
+        if last and _ends_in_total(last, layout):
+            message = "this looks like a row of totals: remove it, or move it up if it is data"
+            raise SpnmcError(f"{path}, row {last.row_numbers[-1]}: {message}")
+
     names: Any = layout.names
     notices += layout.notices
-    return Source("file", names, [""] * layout.width, slabs, 0, str(path), layout.spelling, notices)
+    return Source(
+        "file", names, [""] * layout.width, slabs_without_total, 0, str(path), layout.spelling, notices
+    )
+
+
+def _ends_in_total(slab: Slab, layout: Layout) -> bool:
+    """Whether the last row has numbers, and one word, like Total, that no row above it has there."""
+    if isinstance(slab.values, np.ndarray) or len(slab.row_numbers) < 3:
+        return False
+    columns = [column for column in slab.values if not layout.spelling.is_missing(column[-1])]
+    worded = [c for c in columns if isinstance(c[-1], str) and layout.spelling.is_word(c[-1])]
+    if len(worded) != 1 or len(columns) == 1:
+        return False
+    *above, word = worded[0]
+    return bool(_TOTAL.fullmatch(word.strip())) and word not in above
 
 
 def _slabs(file: TextFile, layout: Layout) -> Iterator[Slab]:
@@ -168,7 +193,7 @@ def _split(lines: list[str], done: int, layout: Layout, path: Path, is_last: boo
                 end = first + reader.line_num
                 if end > used + 1 and _are_rows(lines[used:end], layout):
                     raise csv.Error(f"it would join the rows up to {done + end}")
-                if "".join(row).strip():
+                if row and (row[0].strip() or "".join(row).strip()):
                     cells += row if len(row) == width else checked_cells(row, done + used + 1, layout, path)
                     numbers.append(done + used + 1)
                 used = end
