@@ -1,6 +1,6 @@
 """Chains on executors and on Dask give the local run's bits."""
 
-import multiprocessing
+import multiprocessing.connection
 import os
 import signal
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -15,6 +15,8 @@ from tests.runs import SMALL, mixed_table
 
 TABLE = mixed_table()
 OPTIONS = SMALL | {"chains": 3, "valid": mixed_table(30, seed=1), "threads": None}
+ON_LOOPBACK = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
+ON_LOOPBACK["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
 
 
 @pytest.fixture(scope="module")
@@ -73,11 +75,55 @@ def test_a_process_pool(local):
         assert fingerprint(spnmc.fit(TABLE, executor=pool, **OPTIONS).run) == local
 
 
-def test_dask_with_a_worker_killed_midway(local, tmp_path):
-    on_loopback = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
-    on_loopback["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+def test_a_forked_pool_shuts_down_after_one_of_its_workers_dies():
+    def kill_one_worker(now):
+        if now.sweeps_done and not workers:
+            workers.extend(pool._processes.values())
+            workers[0].kill()
+
+    workers, pool = [], ProcessPoolExecutor(2, multiprocessing.get_context("fork"))
+    try:
+        with pytest.raises(spnmc.RunFailed, match="BrokenProcessPool"):
+            spnmc.fit(TABLE, executor=pool, progress=kill_one_worker, **OPTIONS | {"sweeps": 10_000})
+        assert multiprocessing.connection.wait([workers[1].sentinel], 20)
+        pool.shutdown()
+        assert workers[1].exitcode == -signal.SIGTERM
+    finally:
+        for worker in workers:
+            worker.kill()
+
+
+def test_a_worker_of_another_version_is_refused():
+    def become_older():
+        spnmc.__version__ = "0.0.1"
+
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("fork"), become_older)
+    with pool, pytest.raises(spnmc.RunFailed, match=r"a worker has spnmc 0\.0\.1"):
+        spnmc.fit(TABLE, executor=pool, **OPTIONS)
+
+
+@pytest.mark.parametrize("closing", ["cluster", "client"])
+def test_a_dask_cluster_that_closes_leaves_a_run_to_resume(local, tmp_path, closing):
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, local_directory=tmp_path, **on_loopback) as cluster,
+        LocalCluster(
+            n_workers=1, processes=False, protocol="tcp", local_directory=tmp_path, **ON_LOOPBACK
+        ) as cluster,
+        Client(cluster, set_as_default=False, timeout=1) as client,
+    ):
+
+        def close_midway(now):
+            if now.sweeps_done:
+                (cluster if closing == "cluster" else client).close()
+
+        for _ in "midway", "beforehand":
+            with pytest.raises(spnmc.RunFailed) as caught:
+                spnmc.fit(TABLE, executor=client, progress=close_midway, max_time=30, **OPTIONS)
+            assert fingerprint(spnmc.resume(caught.value.posterior).run) == local
+
+
+def test_dask_with_a_worker_killed_midway(local, tmp_path):
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, local_directory=tmp_path, **ON_LOOPBACK) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         pids, killed_at = client.run(os.getpid), []
@@ -96,3 +142,6 @@ def test_dask_with_a_worker_killed_midway(local, tmp_path):
         assert not any(
             client.run(lambda dask_worker: [p for p in dask_worker.plugins if len(p) == 32]).values()
         )
+        client.run(lambda: setattr(spnmc, "__version__", "0.0.1"))
+        with pytest.raises(spnmc.RunFailed, match=r"a Dask worker has spnmc 0\.0\.1"):
+            spnmc.fit(TABLE, executor=client, **OPTIONS)

@@ -14,8 +14,9 @@ import pytest
 
 import spnmc
 from bench.kill import fingerprint
-from spnmc.running import checkpoints, memory, validation
+from spnmc.running import checkpoints, validation
 from spnmc.store import RunWriter
+from spnmc.support import arguments, cgroups
 from tests.runs import SMALL, after_step, binary_table, mixed_table
 
 TABLE = binary_table()
@@ -181,12 +182,37 @@ def test_a_run_too_large_for_its_cgroup_is_refused(path, tmp_path, monkeypatch):
     (tmp_path / "own").write_text("0::/job/step\n")
     (tmp_path / "job" / "step" / "memory.max").write_text("max\n")
     (tmp_path / "job" / "memory.max").write_text("300000000\n")
-    monkeypatch.setattr(memory, "CGROUPS", tmp_path)
-    monkeypatch.setattr(memory, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(cgroups, "CGROUPS", tmp_path)
+    monkeypatch.setattr(cgroups, "OWN_CGROUPS", tmp_path / "own")
     with pytest.raises(spnmc.SpnmcError, match=r"needs about [\d.,]+ GB .* only 0.30 GB"):
         spnmc.fit(binary_table(20_000), checkpoint=path, **SMALL | {"chains": 10_000})
     assert not path.exists()
     assert spnmc.fit(TABLE, **SMALL).run.draws
+
+
+@pytest.mark.parametrize(
+    ("own", "files", "threads"),
+    [
+        ("0::/job/step", {"job/cpu.max": "250000 100000", "job/step/cpu.max": "max 100000"}, 3),
+        ("0::/", {"cpu.max": "10000 100000"}, 1),
+        ("0::/", {"cpu.max": "max 100000"}, 64),
+        (
+            "4:cpu,cpuacct:/",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "400", "cpu,cpuacct/cpu.cfs_period_us": "100"},
+            4,
+        ),
+        ("4:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, 64),
+    ],
+)
+def test_the_default_threads_respect_a_cpu_quota(tmp_path, monkeypatch, own, files, threads):
+    for name, text in (files | {"own": own}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(cgroups, "CGROUPS", tmp_path)
+    monkeypatch.setattr(cgroups, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(arguments, "_cpu_quota", cgroups.cpu_quota)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
+    assert arguments.thread_count(None) == threads
 
 
 def test_provenance_names_no_folder_or_host(monkeypatch):

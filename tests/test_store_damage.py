@@ -1,10 +1,14 @@
 """A bad file gets one clear line: never a crash, and never another result."""
 
+import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import h5py
 import numpy as np
 import pytest
+from h5py import h5d, h5p, h5s, h5t
 
 from spnmc.errors import SpnmcError
 from spnmc.network.draw import changed
@@ -93,6 +97,19 @@ def test_only_plain_datasets_inside_the_file_are_read(path, trick, cause):
             "filter": lambda: file.create_dataset("weights", data=np.ones(6), compression="lzf"),
         }[trick]()
     refused(path, cause)
+
+
+def test_a_virtual_dataset_is_refused_before_its_sources_are_opened(path):
+    """Its length depends on which of its sources exist. The first is a pipe, so opening it would block."""
+    os.mkfifo(path.with_name("part0"))
+    endless, layout = h5s.create_simple((6,), (h5s.UNLIMITED,)), h5p.create(h5p.DATASET_CREATE)
+    endless.select_hyperslab((0,), (h5s.UNLIMITED,), (6,), (6,))
+    layout.set_virtual(endless, bytes(path.with_name("part%b")), b"weights", h5s.create_simple((6,)))
+    with h5py.File(path, "r+") as file:
+        del file["weights"]
+        h5d.create(file.id, b"weights", h5t.IEEE_F64LE, endless, layout)
+    done = subprocess.run([sys.executable, "-m", "spnmc", "info", path], capture_output=True, timeout=60)
+    assert b"outside the file" in done.stderr
 
 
 def test_right_hashes_do_not_excuse_a_wrong_run(path):

@@ -5,18 +5,16 @@ from __future__ import annotations
 import math
 import os
 import resource
-from contextlib import suppress
-from pathlib import Path
 
 from spnmc.cells.layout import CellLayout
 from spnmc.cells.rows import Cells
 from spnmc.errors import SpnmcError
 from spnmc.run import plan
 from spnmc.run.settings import Settings
+from spnmc.support import cgroups
 
 PROGRAM_BYTES = 150e6  # Python, NumPy and Numba
 WORKING_NETWORKS = 6  # a running network has floats beside its counts, and room to grow
-CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def needed_bytes(cells: Cells, settings: Settings, n_chains: int, n_running: int) -> float:
@@ -36,21 +34,7 @@ def memory_limit() -> float:
     """The least of the machine's memory, the address-space limit, and the limits of all enclosing cgroups."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
-    for path in _cgroup_limit_files():
-        with suppress(OSError, ValueError):  # a cgroup with no limit has no such file, or says "max"
-            limits.append(int(path.read_text()))
-    return min(limit for limit in limits if limit > 0)
-
-
-def _cgroup_limit_files() -> list[Path]:
-    files = []
-    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():
-        _, controllers, group = line.split(":", 2)
-        if not controllers or "memory" in controllers.split(","):
-            name = "memory.limit_in_bytes" if controllers else "memory.max"  # version 1, or 2
-            inner = Path(group.lstrip("/"))
-            files += [CGROUPS / controllers / level / name for level in (inner, *inner.parents)]
-    return files
+    return min(limit for limit in (*limits, cgroups.memory_bytes()) if limit > 0)
 
 
 def require_room(cells: Cells, settings: Settings, n_chains: int, n_running: int) -> None:

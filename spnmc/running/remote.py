@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable
 from concurrent import futures
 from dataclasses import dataclass, replace
 
+import spnmc
+from spnmc.errors import SpnmcError
 from spnmc.running.work import Job, Ledger, Result, ScoredChain
 
 SLICE_SECONDS = 0.8
@@ -29,6 +31,13 @@ def drop_job(key: str) -> None:
     _jobs.pop(key, None)
 
 
+def require_version(who: str, theirs: str | None, ours: str) -> None:
+    """Another release may sample differently, or read a state in another way."""
+    if theirs != ours:
+        has = f"spnmc {theirs}" if theirs else "no spnmc"
+        raise SpnmcError(f"{who} has {has}, and the caller has {ours}: install the same version on both")
+
+
 @dataclass(frozen=True, eq=False)
 class Slice:
     """Some work on one chain. Calling it gives the chain with its new draws, or None for want of the job."""
@@ -37,8 +46,10 @@ class Slice:
     job: Job | None
     start: Result
     seconds: float
+    version: str  # the caller's
 
     def __call__(self) -> Result | None:
+        require_version("a worker", spnmc.__version__, self.version)
         if self.job is not None:
             keep_job(self.key, self.job)
         job = self.job or self.kept_job()
@@ -103,11 +114,12 @@ class RemoteChains:
                 self._job if self._copies_wanted else None,
                 Result(replace(record, draws=()), valid_log_sum),
                 SLICE_SECONDS + state_bytes / STATE_BYTES_PER_SECOND,
+                spnmc.__version__,
             )
             self._copies_wanted = max(self._copies_wanted - 1, 0)
             try:
                 self._flying[self._executor.submit(task)] = index
-            except RuntimeError as error:  # the executor is broken or shut down
+            except Exception as error:  # the executor is broken or shut down; each kind has its own error
                 self._ledger.errors[index] = error
 
     def _receive(self, done: Iterable[futures.Future[Result | None]]) -> None:

@@ -1,14 +1,18 @@
 """Checks of the plain arguments that many functions take."""
 
+import math
 import os
 import reprlib
 import secrets
+from functools import cache
 from numbers import Integral, Real
 from typing import Any
 
 from spnmc.errors import SpnmcError
+from spnmc.support import cgroups
 
 MOST_THREADS, LARGEST_SEED = 4096, 2**63 - 1
+_cpu_quota = cache(cgroups.cpu_quota)  # every small query asks
 
 
 def one_of(name: str, value: Any, choices: tuple[str, ...]) -> str:
@@ -32,9 +36,10 @@ def seconds(name: str, value: Any) -> float | None:
 
 
 def thread_count(threads: Any) -> int:
-    """By default, the CPUs that this process may use."""
+    """By default, the CPUs that this process may use, and has the quota for."""
     if threads is None:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return math.ceil(min(cpus, _cpu_quota()))
     return whole_number("threads", threads, 1, MOST_THREADS)
 
 
