@@ -17,7 +17,8 @@ from spnmc.regions.graph import RegionGraph
 from spnmc.run.options import model_settings
 from spnmc.run.priors import first_leaf_prior, prior_draw
 from spnmc.run.record import TRACES, ChainRecord
-from spnmc.sampling.chain import COLUMN_MOVES_EVERY, Chain
+from spnmc.sampling.chain import Chain
+from spnmc.sampling.moves.schedule import COLUMN_MOVES_EVERY
 from spnmc.sampling.seating import Seating
 from spnmc.sampling.start.clusters import seat
 

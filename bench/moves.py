@@ -39,7 +39,7 @@ VARIANTS = {
     "leaf priors not settled in the start": Variant(
         (("start.clusters.ROUNDS_AFTER_EACH_PASS", (0, 0, 0, 0)), ("start.clusters.ROUNDS_WHEN_SEATED", 0))
     ),
-    "no column moves": Variant((("chain.MOST_CELLS_MOVED", 0),)),
+    "no column moves": Variant((("moves.schedule.MOST_CELLS_MOVED", 0),)),
     "leaf priors fixed at Beta(1/2, 1/2)": Variant(leaf_prior=0.5),
     "alpha fixed at 5, gamma at 10": Variant(concentrations=(5.0, 10.0)),
 }

@@ -7,6 +7,7 @@ import numpy as np
 from spnmc.cells.layout import CellLayout
 from spnmc.kernels.base.struct import CHUNK, HALF
 from spnmc.kernels.network import packing as kernels
+from spnmc.kernels.network.priors import apply_priors
 from spnmc.kernels.network.structs import NEEDS_ROOM, NONE, Draw, Network, Packing, joint_room
 from spnmc.network.draw import is_open, is_tree_model, joint_prior_start, joint_sizes, partition_shape
 
@@ -61,14 +62,12 @@ def grow(net: Network) -> None:
     )
 
 
-def set_leaf_prior(net: Network, columns: CellLayout, leaf_prior: np.ndarray) -> None:
-    weights = columns.feature_prior(leaf_prior).astype(np.float32)
-    net.leaf_prior = leaf_prior
-    net.feature_prior = np.vstack([weights, np.ones((1, 2), np.float32)]).ravel()
-    log_prior = np.log2(weights / weights.sum(axis=1, dtype=np.float64, keepdims=True))
-    log_prior[columns.n_binary :, 1] = 0.0
-    net.feature_log_prior = log_prior.ravel()
-    net.real_prior = columns.real_prior(leaf_prior).ravel()
+def _set_leaf_prior(net: Network, columns: CellLayout, leaf_prior: np.ndarray) -> None:
+    net.leaf_prior = leaf_prior.copy()  # which moves change in place
+    net.real_prior = columns.real_prior(net.leaf_prior).ravel()
+    net.feature_prior = np.ones(2 * columns.n_features + 2, np.float32)
+    net.feature_log_prior = np.zeros(2 * columns.n_features)
+    apply_priors(net)
 
 
 def unpack(draw: Draw, columns: CellLayout, spare_paths: int = 0) -> Network:
@@ -92,7 +91,6 @@ def unpack(draw: Draw, columns: CellLayout, spare_paths: int = 0) -> Network:
         real_blur=columns.resolution**2 / 12,
         n_words=-(-columns.n_columns // 64) if spare_paths else 0,
     )
-    set_leaf_prior(net, columns, draw.leaf_prior)
     n_features, n_reals, n_children = partition_shape(draw, columns)
     n_chunks = -(-n_features // HALF)
     n_products = np.bincount(draw.product_partition, minlength=n_partitions) + (draw.partition_weight > 0)
@@ -117,6 +115,7 @@ def unpack(draw: Draw, columns: CellLayout, spare_paths: int = 0) -> Network:
             for pool, n in _one_path(net).items()
         }
     _reserve(net, used)
+    _set_leaf_prior(net, columns, draw.leaf_prior)
     net.allocate(column_scratch=columns.n_columns + 2, mask_scratch=net.n_words)
     if len(draw.joint_prior):
         net.allocate_joint()

@@ -2,29 +2,23 @@
 
 from __future__ import annotations
 
+import math
 import time
 from concurrent.futures import Executor
 
 import numpy as np
 
-from spnmc.cells.layout import CellLayout
 from spnmc.cells.rows import Cells
 from spnmc.kernels.base.struct import LANES
 from spnmc.kernels.network.structs import ROOT, Draw
 from spnmc.run.plan import ROWS_TO_FILL_LANES
-from spnmc.run.priors import given_concentration, given_leaf_prior
 from spnmc.run.record import COUNTERS, TRACES, ChainRecord, ChainState
 from spnmc.run.settings import Settings
-from spnmc.sampling.moves.columns import move_columns
-from spnmc.sampling.moves.joint_priors import resample_joint_priors
-from spnmc.sampling.moves.leaf_priors import resample_leaf_priors
-from spnmc.sampling.moves.weights import resample_weights
+from spnmc.sampling.moves.schedule import MovesBetweenPasses
 from spnmc.sampling.seating import Seating
 from spnmc.sampling.start.clusters import start
 
 STEP_SECONDS = 0.1
-COLUMN_MOVES_EVERY, LEAF_PRIORS_EVERY = 16, 4  # sweeps
-MOST_CELLS_MOVED = 2 * 10**8  # a column move cannot be interrupted, and beyond this would delay a stop
 
 
 class Chain:
@@ -40,7 +34,7 @@ class Chain:
         self.seating = None if record.state is None else self._restore(record.state)
         self._starting = start(cells, settings, record.index)
         self._rows_per_step = LANES
-        self._infer_leaves = np.isnan(given_leaf_prior(CellLayout.of(cells), settings))
+        self._moves: MovesBetweenPasses | None = None
 
     @property
     def finished(self) -> bool:
@@ -107,7 +101,7 @@ class Chain:
         if self.settings.sampler == "mh":
             return LANES
         if self.settings.partitions == "random" or n_rows < ROWS_TO_FILL_LANES:
-            return int(np.clip(n_rows * LANES // ROWS_TO_FILL_LANES, 1, LANES))
+            return min(max(n_rows * LANES // ROWS_TO_FILL_LANES, 1), LANES)
         # A larger batch shares more work, but its proposals are accepted less often.
         # In a long table they are accepted anyway, and a large batch finds more copies of its rows.
         return min(max(int(n_rows**0.5 / 22), n_rows // 2000), 64) * LANES
@@ -115,26 +109,17 @@ class Chain:
     def _end_sweep(self, seating: Seating) -> None:
         settings, walk, sweep = self.settings, seating.walk, len(self.trace) + 1
         log_prob, acceptance = walk.log_prob / walk.span, walk.n_accepted / walk.span
-        walk.span, size = 0, self.cells.n_rows * self.cells.n_columns
-        if settings.partitions == "learned" and sweep % COLUMN_MOVES_EVERY == 1 and size <= MOST_CELLS_MOVED:
-            move_columns(seating, 4, settings.alpha, settings.gamma if settings.model == "dag" else None)
-        if self._infer_leaves.any() and sweep % LEAF_PRIORS_EVERY == 1:
-            resample_leaf_priors(seating, self._infer_leaves, rounds=2)
-        if seating.is_joint.any():
-            resample_joint_priors(seating)
-        resample_weights(seating, self._infers("alpha", seating), self._infers("gamma", seating))
+        walk.span = 0
+        self._moves = self._moves or MovesBetweenPasses(seating, settings)
+        self._moves.run(sweep)
 
         net, scopes = seating.net, seating.scopes()
         products = seating.tally.scope_products[scopes]
         alpha, gamma = (
-            np.exp(np.log(values[scopes]).mean()) for values in (net.scope_alpha, net.scope_gamma)
+            math.exp(np.log(values[scopes]).sum() / len(scopes))
+            for values in (net.scope_alpha, net.scope_gamma)
         )
         self.trace.append(np.array([log_prob, acceptance, products.sum(), products[ROOT], alpha, gamma]))
         if sweep > settings.burn_in and (sweep - settings.burn_in) % settings.thin == 0:
             # The draw's own seed, so that keeping it leaves the chain as it is.
             self.draws.append(seating.draw(seed=~net.random_state * 3 % 2**63))
-
-    def _infers(self, name: str, seating: Seating) -> np.ndarray | bool:
-        sizes = seating.net.scope_size[: seating.net.n_scopes if self.settings.regions else 1]
-        inferred = np.isnan(given_concentration(self.settings, name, sizes))
-        return inferred if self.settings.regions else bool(inferred[0])

@@ -13,12 +13,14 @@ import numpy as np
 from scipy import stats
 
 from spnmc.cells.layout import CellLayout
-from spnmc.sampling.moves import joint_priors, leaf_priors, weights
+from spnmc.kernels.mcmc import hyper
+from spnmc.kernels.mcmc.leaf_priors import LARGEST, SMALLEST
+from spnmc.sampling.moves import joint_priors, leaf_priors
 from tests.exactness.states import cells_of, draw_state, flat_prior, read, seat, with_parameters
 from tests.exactness.verdict import outliers
 from tests.oracle import GammaPrior, Model, NormalInverseWishart, redraw_table
 
-INFERRED = GammaPrior(weights.SHAPE, weights.RATE)
+INFERRED = GammaPrior(hyper.SHAPE, hyper.RATE)
 WILDEST_CELL = 1e4  # real columns reach the kernels standardised
 MISSING_EVERY = 7  # cells, counted along the rows
 JOINT_MISSING_EVERY = 5  # and two at a time, so that a joint leaf has several holes in one row
@@ -75,7 +77,7 @@ class Scenario:
         while True:
             position = self.centre + self.spread * [rng.gauss() for _ in self.centre]
             prior = np.where(self.on_log, np.exp(position), position)
-            if ((prior > leaf_priors.SMALLEST) & (prior < leaf_priors.LARGEST))[self.on_log].all():
+            if ((prior > SMALLEST) & (prior < LARGEST))[self.on_log].all():
                 joint = {columns: _draw_joint_prior(len(columns), rng) for columns in self.model.joint}
                 return replace(self.model, leaves=with_parameters(self.model.leaves, prior), joint=joint)
 

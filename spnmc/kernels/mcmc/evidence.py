@@ -2,21 +2,12 @@
 
 from spnmc.kernels.base.jit import kernel, routine
 from spnmc.kernels.base.maths import log_gamma
-from spnmc.kernels.base.simd import Vec, load_chunk, shifted, store, swap_halves, to_float64
+from spnmc.kernels.base.simd import Vec, fill_chunk, load_chunk, shifted, store, swap_halves, to_float64
 from spnmc.kernels.base.struct import CHUNK, HALF
-from spnmc.kernels.network.nodes import mark_stale, members_of, nth_scope, order_scopes, set_chunk_prior
+from spnmc.kernels.network.nodes import members_of, nth_scope, order_scopes
 from spnmc.kernels.network.structs import Network, Tally
 from spnmc.kernels.network.student import real_log_evidence
 from spnmc.kernels.network.wishart import joint_log_normaliser
-
-
-@kernel
-def apply_priors(net: Network) -> None:
-    """Carry new `feature_prior` and `real_prior` to the leaves."""
-    for chunk in range(net.partition_chunk_start[net.n_partitions]):
-        set_chunk_prior(net, chunk)
-    for product in range(net.n_products):
-        mark_stale(net, product)
 
 
 @routine
@@ -27,11 +18,15 @@ def _add_log_gammas(tally: Tally, chunk: int, weight: Vec, times: float) -> None
 
 
 @kernel
-def leaf_evidence(net: Network, tally: Tally) -> None:
-    """Into a tally of zeros: log p(a column's cells in one partition's products), beside `partition_column`.
+def discrete_evidence(net: Network, tally: Tally) -> None:
+    """log p(a discrete column's cells in one partition's products), beside `partition_column`.
 
-    A discrete leaf gives prod Gamma(a + count) / Gamma(a), over the same of the column's totals.
+    A leaf gives prod Gamma(a + count) / Gamma(a), over the same of the column's totals.
     """
+    for chunk in range(net.partition_chunk_start[net.n_partitions]):
+        tally.chunk_products[chunk] = 0.0
+        for half in range(2):
+            store(tally.chunk_evidence, (2 * chunk + half) * CHUNK, fill_chunk(0.0))
     order_scopes(net)
     for place in range(net.n_ordered):
         scope = nth_scope(net, place)
@@ -46,13 +41,6 @@ def leaf_evidence(net: Network, tally: Tally) -> None:
                 _add_log_gammas(tally, chunk, prior + to_float64(load_chunk(net.leaf_count, leaf)), 1.0)
                 tally.chunk_products[chunk] += 1
                 leaf += CHUNK
-            moment = shifted(net.leaf_moment, 3 * net.product_moment[product])
-            for entry in range(
-                net.partition_real_start[partition], net.partition_column_start[partition + 1]
-            ):
-                real = net.partition_column[entry] - net.n_discrete
-                tally.evidence[entry] += real_log_evidence(net, real, moment[0], moment[1], moment[2])
-                moment = shifted(moment, 3)
 
     for chunk in range(net.partition_chunk_start[net.n_partitions]):
         prior = to_float64(load_chunk(net.chunk_prior, chunk * CHUNK))
@@ -60,13 +48,31 @@ def leaf_evidence(net: Network, tally: Tally) -> None:
     for partition in range(net.n_partitions):
         place = net.partition_chunk_start[partition] * HALF
         for entry in range(net.partition_column_start[partition], net.partition_real_start[partition]):
-            column = net.partition_column[entry]
+            column, tally.evidence[entry] = net.partition_column[entry], 0.0
             for level in range(net.column_feature[column + 1] - net.column_feature[column]):
                 sums = shifted(tally.chunk_evidence, 2 * (place >> 3) * CHUNK + (place & 7))
                 tally.evidence[entry] += (
                     sums[0] + sums[HALF] * (column < net.n_binary) - sums[CHUNK] * (level == 0)
                 )
                 place += 1
+
+
+@kernel
+def leaf_evidence(net: Network, tally: Tally) -> None:
+    """Into a tally of zeros: the same of every column."""
+    discrete_evidence(net, tally)
+    for place in range(net.n_ordered):
+        members, n_members = members_of(net, nth_scope(net, place))
+        for member in range(n_members):
+            product = members[member]
+            partition = net.product_partition[product]
+            moment = shifted(net.leaf_moment, 3 * net.product_moment[product])
+            for entry in range(
+                net.partition_real_start[partition], net.partition_column_start[partition + 1]
+            ):
+                real = net.partition_column[entry] - net.n_discrete
+                tally.evidence[entry] += real_log_evidence(net, real, moment[0], moment[1], moment[2])
+                moment = shifted(moment, 3)
 
 
 @kernel

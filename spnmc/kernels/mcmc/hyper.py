@@ -1,4 +1,4 @@
-"""The shared weights `beta`, and what the updates of `alpha` and `gamma` need (Teh et al., 2006)."""
+"""The shared weights `beta`, and the concentrations `alpha` and `gamma` (Teh et al., 2006)."""
 
 import math
 
@@ -10,6 +10,8 @@ from spnmc.kernels.network.nodes import mark_stale, members_of, nth_scope, order
 from spnmc.kernels.network.structs import ROOT, Network, Tally
 from spnmc.kernels.network.urns import sort_urn
 
+SHAPE, RATE = 1.0, 0.1  # the Gamma prior of an inferred concentration
+SMALLEST = 1e-6
 SHORTEST_SKIP = 4  # rows; a skip costs two logarithms
 
 
@@ -66,6 +68,48 @@ def count_tables(net: Network, tally: Tally, with_weights: bool) -> None:
                 tally.scope_products[scope] += 1
                 for child in range(net.product_n_urns[product]):
                     _tally_urn(net, tally, net.product_urn[product] + child, with_weights)
+
+
+@routine
+def _draw_concentration(net: Network, power: float, log_weight: float) -> float:
+    """Under the likelihood value**power * exp(log_weight * value)."""
+    return max(gamma_variate(net, SHAPE + power) / (RATE - log_weight), SMALLEST)
+
+
+@routine
+def _resample_tier(net: Network, tally: Tally, first: int, last: int, size: int, of_gamma: bool) -> None:
+    """One value for the scopes at these places, and under random partitions for all later ones of a size."""
+    power = log_weight = 0.0
+    for place in range(first, last):
+        scope = nth_scope(net, place)
+        tables = tally.scope_tables[scope]
+        if not of_gamma:
+            power, log_weight = power + tables, log_weight + tally.scope_log_weight[scope]
+        elif tables:
+            power += tally.scope_products[scope]
+            log_weight += log_beta_variate(net, net.scope_gamma[scope], tables)
+    value = _draw_concentration(net, power, log_weight)
+    for place in range(first, last):
+        (net.scope_gamma if of_gamma else net.scope_alpha)[nth_scope(net, place)] = value
+    if net.is_open:
+        (net.size_gamma if of_gamma else net.size_alpha)[size] = value
+
+
+@kernel
+def resample_concentrations(net: Network, tally: Tally, inferred: np.ndarray) -> None:
+    """After `count_tables`. `inferred` is [(alpha, gamma), tiers].
+
+    A tier is a scope, or under random partitions all scopes of one size, from the largest down to 0.
+    """
+    last = 0
+    for tier in range(inferred.shape[1]):
+        first, size = last, net.n_columns - tier
+        last += not net.is_open
+        while net.is_open and last < net.n_ordered and net.scope_size[nth_scope(net, last)] == size:
+            last += 1
+        for which in range(2):
+            if inferred[which, tier]:
+                _resample_tier(net, tally, first, last, size, which == 1)
 
 
 @kernel

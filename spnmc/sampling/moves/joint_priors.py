@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from spnmc.kernels.mcmc.evidence import apply_priors, joint_evidence
+from spnmc.kernels.mcmc.evidence import joint_evidence
+from spnmc.kernels.network.priors import apply_priors
 from spnmc.kernels.network.structs import Network, Tally
 from spnmc.network.joint import JointLeaves, Wishart, joint_leaves, wishart_root
 from spnmc.network.pools import pack

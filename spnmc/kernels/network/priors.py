@@ -1,0 +1,41 @@
+"""From a network's flat `leaf_prior` to the forms in which its leaves read it."""
+
+import math
+
+import numpy as np
+
+from spnmc.kernels.base.jit import inline, kernel
+from spnmc.kernels.network.nodes import mark_stale, set_chunk_prior
+from spnmc.kernels.network.structs import Network
+
+
+@inline
+def first_weight(net: Network, column: int) -> int:
+    """Where a discrete column's weights start in `leaf_prior`."""
+    return net.column_feature[column] + min(column, net.n_binary)
+
+
+@inline
+def _set_feature(net: Network, feature: int, yes: float, no: float) -> None:
+    net.feature_prior[2 * feature], net.feature_prior[2 * feature + 1] = yes, no
+    yes, no = np.float64(np.float32(yes)), np.float64(np.float32(no))
+    net.feature_log_prior[2 * feature] = math.log2(yes / (yes + no))
+    net.feature_log_prior[2 * feature + 1] = math.log2(no / (yes + no)) if feature < net.n_binary else 0.0
+
+
+@kernel
+def apply_priors(net: Network) -> None:
+    """Carry a change of `leaf_prior` or `joint_prior` to the leaves. `real_prior` is a view of the first."""
+    prior = net.leaf_prior
+    for column in range(net.n_binary):
+        _set_feature(net, column, prior[2 * column], prior[2 * column + 1])
+    for column in range(net.n_binary, net.n_discrete):
+        first, last, whole = first_weight(net, column), first_weight(net, column + 1), 0.0
+        for entry in range(first, last):
+            whole += prior[entry]
+        for entry in range(first, last):
+            _set_feature(net, entry - net.n_binary, prior[entry], max(whole - prior[entry], 1e-12))
+    for chunk in range(net.partition_chunk_start[net.n_partitions]):
+        set_chunk_prior(net, chunk)
+    for product in range(net.n_products):
+        mark_stale(net, product)
