@@ -4,6 +4,7 @@ import itertools
 import logging
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from spnmc.network.anatomy import Anatomy
 from spnmc.network.draw import changed
 from spnmc.network.joint import joint_leaves
 from spnmc.network.pruning import pruned
+from spnmc.posterior.summary import facts
 from spnmc.report import write_report
 from spnmc.run.record import ChainRecord
 from spnmc.run.sharing import refolded, shared
@@ -156,6 +158,34 @@ def test_a_label_of_one_row_does_not_point_at_that_row(caplog):
     assert 0.5 < edge_of_the_chief(public)[1] * N_ROWS < 4
     assert (
         caplog.text.rstrip().endswith("fewer than 5 rows: 'post'") and public.schema.notices[0] in caplog.text
+    )
+
+
+def test_a_run_of_format_1_is_folded_and_loses_its_medians():
+    old = spnmc.load(Path(__file__).parent / "fixtures" / "run-v1.h5")
+    public, rows = (
+        spnmc.Posterior(shared(old.run)),
+        old.schema.table(old.schema.decode(old.run.cells.to_matrix())),
+    )
+    pairs = [
+        pair for pair in zip(old.schema.columns, public.schema.columns, strict=True) if pair[0].kind == "real"
+    ]
+    assert pairs and smallest_group(public.run) >= 5
+    for before, after in pairs:
+        assert 0 < abs(after.centre - before.centre) <= 0.05 * before.scale
+        means = [posterior.marginals()[before.name].mean for posterior in (old, public)]
+        assert abs(means[0] - means[1]) < 0.1 * before.scale
+    assert np.isfinite(public.log_prob(rows)).all()
+
+
+def test_an_old_slim_file_is_read_as_it_was_and_says_so(tmp_path):
+    run = small_run()
+    exact = replace(run, chains=tuple(replace(c, state=None) for c in run.chains), cells=None, valid=None)
+    write_run(exact, tmp_path / "old.h5")
+    assert plain(read_run(tmp_path / "old.h5").draws) == plain(run.draws)
+    assert (
+        "slim it again" in dict(facts(exact))["rows"]
+        and "slim it again" not in dict(facts(shared(run)))["rows"]
     )
 
 
