@@ -5,7 +5,6 @@ from functools import cache
 
 import numpy as np
 
-from spnmc.cells.rows import Cells
 from spnmc.columns.kinds import Affine, Categorical
 from spnmc.columns.schema import Schema
 from spnmc.kernels.network.structs import Draw
@@ -43,7 +42,7 @@ def mixed_cells(n_rows=70, missing=0.1):
     bits = rng.random((n_rows, 5)) < 0.1 + 0.4 * group
     matrix = np.hstack([bits, group, bits[:, :1], rng.normal(group, size=(n_rows, 2))])
     matrix[rng.random(matrix.shape) < missing] = np.nan
-    return Cells.from_matrix(matrix, SCHEMA.levels, SCHEMA.resolution)
+    return SCHEMA.pack(matrix)
 
 
 def settings_for(model="dag", sampler="gibbs", partitions="learned", **others):
