@@ -12,6 +12,7 @@ import pytest
 
 import spnmc
 from spnmc.network.anatomy import Anatomy
+from spnmc.network.blurring import _rounded
 from spnmc.network.draw import changed
 from spnmc.network.joint import joint_leaves
 from spnmc.network.pruning import pruned
@@ -114,6 +115,17 @@ def test_no_row_is_read_back_from_joint_leaves(share):
         return (abs(residual).max(axis=(1, 2), initial=0) < 1e-6).sum() + ((n > 0) & (n < 5)).sum()
 
     assert rows_read_back(staff_run(32)) > 20 and rows_read_back(share(staff_run(32))) == 0
+
+
+def test_rounding_keeps_a_tight_linear_relation():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(50, 400, 3)) @ np.array([[1, 1, 2], [0, 0.05, 1], [0, 0, 0.001]]) + 3
+    n, floor = np.full(50, 400.0), 1e-9 * np.eye(3)[None]
+    total, products = _rounded(n, rows.sum(axis=1), rows.mT @ rows, floor)
+    mean = total[:, None] / 400
+    gaps = rows - mean
+    squared_distances = (gaps @ np.linalg.inv(products / 400 - mean.mT @ mean) * gaps).mean(axis=(1, 2))
+    assert 0.8 < squared_distances.min() < squared_distances.max() < 1.25
 
 
 def test_sum_and_squares_give_a_far_value_only_roughly():

@@ -116,22 +116,26 @@ def _rounded(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Sums [leaves, d] and sums of products [leaves, d, d], rounded to about their standard errors.
 
-    The scatter, plus `floor`, is L L'. Each diagonal entry of L is rounded on a log scale, the rest of its
-    row to steps of that entry / sqrt(n), and the mean to steps of L / n. So a sum moves in steps of sqrt(n)
-    deviations, which is more than the one row by which two leaves may differ.
+    The scatter, plus `floor`, is taken as each cell's regression on those before it. Residual deviations are
+    rounded on a log scale, and slopes and means to steps that move a residual by its deviation / sqrt(n).
+    So a sum moves in steps of sqrt(n) deviations: more than the one row by which two leaves may differ.
     """
     n, diagonal = n[:, None, None], np.eye(total.shape[1], dtype=bool)
     mean = total[:, :, None] / n
-    scatter = products - n * mean * mean.transpose(0, 2, 1)
+    scatter = products - n * mean * mean.mT
     # Rounding may have left the scatter a little short of positive.
     values, vectors = np.linalg.eigh(scatter + floor)
     values = np.maximum(values, np.maximum(1e-12 * values[:, -1:], np.linalg.eigvalsh(floor)[:, :1]))
-    factor = np.linalg.cholesky(vectors * values[:, None] @ vectors.transpose(0, 2, 1))
+    factor = np.linalg.cholesky(vectors * values[:, None] @ vectors.mT)
     log_step = np.maximum(1 / np.sqrt(2 * n), FINEST_LOG_STEP)
-    spread = np.exp(log_step * np.rint(np.log(factor[:, diagonal, None]) / log_step))
-    step = spread / np.sqrt(n)
-    factor = np.where(diagonal, spread, step * np.rint(factor / step))
-    mean = factor @ np.rint(np.linalg.solve(factor, mean) * n) / n
-    scatter = factor @ factor.transpose(0, 2, 1) - floor
+    residual, whole = (
+        np.exp(log_step * np.rint(np.log(exact) / log_step))
+        for exact in (factor[:, diagonal, None], np.linalg.norm(factor, axis=2)[:, None])
+    )
+    slopes, step = factor[:, diagonal, None] * np.linalg.inv(factor), residual / whole / np.sqrt(n)
+    whitener = np.where(diagonal, 1, np.tril(step * np.rint(slopes / step))) / residual
+    factor = np.linalg.inv(whitener)
+    mean = factor @ np.rint(whitener @ mean * n) / n
+    scatter = factor @ factor.mT - floor
     scatter[:, diagonal] = scatter[:, diagonal].clip(0)
-    return (n * mean)[:, :, 0], scatter + n * mean * mean.transpose(0, 2, 1)
+    return (n * mean)[:, :, 0], scatter + n * mean * mean.mT
