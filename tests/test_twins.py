@@ -10,10 +10,10 @@ from spnmc.kernels.base.struct import CHUNK, LANES
 from spnmc.kernels.mcmc.propose import propose_tiles
 from spnmc.kernels.mcmc.reassign import reassign_rows
 from spnmc.kernels.network.structs import NEEDS_PROPOSALS, Rows, Scores, Values, Walk
-from spnmc.kernels.queries.score import score_rows
 from spnmc.network.workspace import fit_rows, fit_values, fit_walk
 from spnmc.sampling.seating import Seating, paths_of
 from tests.exactness.cases import KINDS, MIXTURE_TREE, mixed_leaves
+from tests.exactness.scoring import score_rows
 from tests.exactness.states import cells_of, draw_state, network_of
 from tests.oracle import Model
 

@@ -53,6 +53,19 @@ class CellLayout:
         return int(self.feature_start[-1])
 
     @cached_property
+    def n_levels(self) -> np.ndarray:
+        """Each column's outcomes: 2 if binary, its levels if categorical, 0 if real."""
+        return self.widths + (np.arange(self.n_columns) < self.n_binary)
+
+    @cached_property
+    def outcome_start(self) -> np.ndarray:
+        return offsets(self.n_levels).astype(np.int32)
+
+    @property
+    def n_outcomes(self) -> int:
+        return int(self.outcome_start[-1])
+
+    @cached_property
     def prior_start(self) -> np.ndarray:
         sizes = [np.full(self.n_binary, 2), self.levels, np.full(self.n_reals, REAL_PARAMETERS)]
         return offsets(np.concatenate(sizes))

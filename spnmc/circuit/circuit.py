@@ -1,59 +1,159 @@
-"""One draw, ready to evaluate, and the scratch memory of a thread that evaluates draws."""
+"""The plain circuit: float weights and leaf parameters, scope by scope. Every query reads one."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from concurrent.futures import CancelledError
-from threading import Event
+from typing import Any
 
 import numpy as np
 
 from spnmc.cells.layout import CellLayout
 from spnmc.cells.rows import Cells
-from spnmc.kernels.base.struct import HALF, LANES
-from spnmc.kernels.network.structs import CellArrays, Draw, Rows, Scores, Values
-from spnmc.kernels.passes.upward import prepare
-from spnmc.kernels.queries.score import score_rows
-from spnmc.network.pools import unpack
-from spnmc.network.workspace import fit_rows, fit_values, table_of
-
-EDGES_PER_CALL = 2**28  # rows times edges: tens of milliseconds, so that Ctrl-C is heard
-
-
-class Workspace:
-    """Grows to the largest circuit that it has served. Setting `stop` ends its thread's work."""
-
-    def __init__(self) -> None:
-        self.rows, self.values, self.stop = Rows(n_tiles=1), Values(), Event()
-
-    def calls(self, circuit: Circuit, rows: range) -> Iterator[tuple[int, int]]:
-        """Make room for the circuit, and cut the rows into short kernel calls of whole tiles."""
-        fit_rows(self.rows, circuit.net)
-        fit_values(self.values, circuit.net)
-        for first in rows[:: circuit.rows_per_call]:
-            if self.stop.is_set():
-                raise CancelledError
-            yield first, min(first + circuit.rows_per_call, rows.stop)
+from spnmc.circuit.workspace import Ensemble, Sizes, Workspace, padded, score
+from spnmc.kernels.base.struct import LANES
+from spnmc.kernels.network.structs import SMALLEST_SHARE
+from spnmc.kernels.queries.lay_out import Counts, lay_out
+from spnmc.kernels.queries.structs import STUDENT, CircuitArrays, Totals
+from spnmc.network.anatomy import Anatomy
+from spnmc.network.draw import is_tree_model
+from spnmc.network.workspace import table_of
+from spnmc.support.arrays import offsets, segment_sums, stretches
 
 
 class Circuit:
-    """Read-only once made, so threads may share it."""
+    """Read-only once made, so threads may share it.
 
-    def __init__(self, draw: Draw, columns: CellLayout) -> None:
-        self.net = net = unpack(draw, columns)
-        prepare(net)
-        work = net.n_edges + HALF * (net.n_leaves + net.n_moments + net.n_columns)
-        self.rows_per_call = max(1, EDGES_PER_CALL // (work * LANES)) * LANES
-        self.n_bytes = sum(array.nbytes for array in vars(net).values() if isinstance(array, np.ndarray))
+    `draw` is a `Draw`, or anything with its attributes: the counts need not be whole. The weights and leaves
+    are their posterior means given those counts or, with a `seed`, one draw from their posterior.
+    """
+
+    def __init__(self, draw: Any, columns: CellLayout, seed: int | None = None) -> None:
+        anatomy = Anatomy(draw, columns)
+        scopes = len(draw.scope_size) - 1 - np.argsort(draw.scope_size[::-1], kind="stable")
+        self.arrays, partitions = _arrange_partitions(anatomy, scopes)
+        new = _arrange_products(self.arrays, anatomy, partitions)
+        self.lay_cells(columns)
+        n_edges, n_sums = len(draw.edge_product), self.arrays.root_sum + 1
+        self.arrays.allocate(
+            sum_edge_start=n_sums + 1, sum_rest=n_sums, edge_product=n_edges, edge_weight=n_edges
+        )
+        counts = Counts(
+            random_state=seed or 0,
+            is_drawn=seed is not None,
+            has_missing=len(draw.leaf_missing) > 0,
+            real_prior=columns.real_prior(draw.leaf_prior),
+            real_blur=columns.resolution**2 / 12,
+            scope_alpha=draw.scope_alpha[scopes],
+            product_new=new,
+            product_urn=anatomy.urn_start,
+            product_leaf=anatomy.leaf_start,
+            product_moment=anatomy.moment_start,
+            urn_edge_start=anatomy.edge_start,
+            **{name: getattr(draw, name) for name in _COUNTED},
+        )
+        counts.allocate(scratch=columns.n_outcomes)
+        lay_out(self.arrays, counts)
+
+    def lay_cells(self, columns: CellLayout) -> None:
+        """Give the arranged products empty leaves, for cells of these kinds."""
+        self.columns, arrays = columns, self.arrays
+        own, n_own = arrays.partition_column, np.diff(arrays.partition_column_start)
+        n_levels, n_members = columns.n_levels[own], np.diff(arrays.partition_product_start)
+        n_outcomes, n_reals = segment_sums(n_levels, n_own), segment_sums(own >= columns.n_discrete, n_own)
+        arrays.n_columns, arrays.n_binary, arrays.n_discrete = (
+            columns.n_columns,
+            columns.n_binary,
+            columns.n_discrete,
+        )
+        arrays.column_outcome_start = columns.outcome_start
+        arrays.partition_first_real = arrays.partition_column_start[1:] - n_reals
+        arrays.partition_outcome_start = offsets(n_outcomes)
+        arrays.partition_outcome = stretches(columns.outcome_start[own], n_levels)
+        arrays.partition_leaf_start = offsets(n_outcomes * n_members)
+        arrays.partition_student_start = offsets(n_reals * n_members)
+        n_leaves, n_students = arrays.partition_leaf_start[-1], arrays.partition_student_start[-1]
+        arrays.allocate(
+            leaf_chance=n_leaves, leaf_weight=n_leaves + LANES, leaf_student=STUDENT * n_students + LANES
+        )
+        arrays.allocate(product_bias=len(arrays.product_share) + LANES)
+
+    @property
+    def sizes(self) -> Sizes:
+        arrays = self.arrays
+        n_edges, n_students = len(arrays.edge_product), int(arrays.partition_student_start[-1])
+        work = n_edges + len(arrays.leaf_chance) + 16 * (n_students + len(arrays.product_share))
+        return Sizes(
+            arrays.n_scopes, len(arrays.product_share), arrays.root_sum + 1, n_edges, n_students, work
+        )
+
+    @property
+    def n_bytes(self) -> int:
+        return sum(array.nbytes for array in vars(self.arrays).values() if isinstance(array, np.ndarray))
 
     def log_prob(self, cells: Cells) -> np.ndarray:
         """Of each encoded row, in nats."""
-        scores = Scores(log_prob=np.empty(cells.n_rows))
-        self.score(table_of(cells), range(cells.n_rows), scores, Workspace())
-        return scores.log_prob
+        totals = Totals(log_total=np.full(padded(cells.n_rows), -np.inf))
+        score(
+            Ensemble([self], [0.0], 0), table_of(cells), range(cells.n_rows), totals, Workspace(self.columns)
+        )
+        return totals.log_total[: cells.n_rows]
 
-    def score(self, table: CellArrays, rows: range, scores: Scores, space: Workspace) -> np.ndarray:
-        """Write these rows' places of `scores`, and return a view of them."""
-        for first, last in space.calls(self, rows):
-            score_rows(self.net, table, space.rows, space.values, scores, first, last)
-        return scores.log_prob[rows.start : rows.stop]
+
+_COUNTED = (
+    *("leaf_prior", "product_count", "edge_product", "edge_count"),
+    *("leaf_count", "leaf_missing", "leaf_moment"),
+)
+
+
+def _inverse(order: np.ndarray, size: int) -> np.ndarray:
+    places = np.zeros(size, np.int64)
+    places[order] = np.arange(len(order))
+    return places
+
+
+def _arrange_partitions(anatomy: Anatomy, scopes: np.ndarray) -> tuple[CircuitArrays, np.ndarray]:
+    """Those that have members, scope by scope; and their numbers in the draw."""
+    draw, new_scope = anatomy.draw, _inverse(scopes, len(scopes))
+    n_members = np.bincount(draw.product_partition, minlength=len(draw.partition_scope)) + (
+        draw.partition_weight > 0
+    )
+    partitions = np.argsort(new_scope[draw.partition_scope], kind="stable")
+    partitions = partitions[n_members[partitions] > 0]
+    n_own, n_children = draw.partition_n_columns[partitions], draw.partition_n_children[partitions]
+    sum_start = offsets(n_children * n_members[partitions])
+    arrays = CircuitArrays(
+        is_tree=is_tree_model(draw),
+        n_scopes=len(scopes),
+        scope_partition_start=offsets(np.bincount(new_scope[draw.partition_scope[partitions]])),
+        partition_product_start=offsets(n_members[partitions]),
+        partition_column_start=offsets(n_own),
+        partition_column=draw.partition_column[stretches(anatomy.column_start[partitions], n_own)],
+        partition_child_start=offsets(n_children),
+        partition_child=new_scope[
+            draw.partition_child[stretches(anatomy.child_start[partitions], n_children)]
+        ],
+        partition_sum_start=sum_start,
+        root_sum=sum_start[-1],
+    )
+    return arrays, partitions
+
+
+def _arrange_products(arrays: CircuitArrays, anatomy: Anatomy, partitions: np.ndarray) -> np.ndarray:
+    """Add one for the unborn products of each weighted partition, and return the new numbers of the others.
+
+    Members go by their number of edges, so that the processor can foresee the length of each loop over them.
+    """
+    draw, new_partition = anatomy.draw, _inverse(partitions, len(anatomy.draw.partition_scope))
+    unborn = np.flatnonzero(draw.partition_weight)
+    owner = new_partition[np.concatenate([unborn, draw.product_partition])]
+    keys = (owner << 36) + np.arange(len(owner))
+    keys[len(unborn) :] += np.minimum(np.diff(anatomy.edge_start[anatomy.urn_start]), 63) << 30
+    keys.sort()
+    order = keys & (2**30 - 1)
+    unused = np.maximum(draw.scope_unused[draw.partition_scope[unborn]], SMALLEST_SHARE)
+    shares = (
+        unused * draw.partition_weight[unborn],
+        np.maximum(draw.product_beta, SMALLEST_SHARE) * anatomy.is_shared,
+    )
+    arrays.product_partition, arrays.product_origin = keys >> 36, order - len(unborn)
+    arrays.product_share = np.concatenate(shares)[order]
+    return _inverse(order, len(order))[len(unborn) :]

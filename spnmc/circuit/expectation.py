@@ -9,11 +9,12 @@ import numpy as np
 
 from spnmc.cells.layout import CellLayout
 from spnmc.cells.rows import Cells
-from spnmc.circuit.circuit import Workspace
+from spnmc.circuit.curves import Curves, curve_arrays
 from spnmc.circuit.mixture import Mixture, batches, hide
-from spnmc.kernels.base.struct import CHUNK, LANES, aligned_zeros
+from spnmc.circuit.workspace import Workspace, padded
+from spnmc.kernels.base.struct import LANES, aligned_zeros
 from spnmc.kernels.network.structs import NONE
-from spnmc.kernels.queries.flows import Flows, expect_rows
+from spnmc.kernels.queries.expect import Averages, expect_tiles
 from spnmc.network.workspace import table_of
 from spnmc.support.arrays import offsets, stretches
 
@@ -30,20 +31,20 @@ class Outcomes:
     ) -> None:
         self.odds = odds
         self.discrete, self.reals = chosen[chosen < columns.n_discrete], chosen[chosen >= columns.n_discrete]
-        self.n_binary = int((chosen < columns.n_binary).sum())
-        self.sizes = columns.widths[self.discrete] - 1
-        self.sizes[: self.n_binary] = 1 if ones_only else 2
+        self.is_wanted = np.zeros(columns.n_columns, np.uint8)
+        self.is_wanted[chosen] = 1
+        is_binary = self.discrete < columns.n_binary
+        skipped = is_binary & ones_only
+        self.sizes = columns.n_levels[self.discrete] - (skipped | ~is_binary)
         self.start = offsets(self.sizes)
         self.n_slots = int(self.start[-1])
-
-        self.feature_slot = np.full((columns.n_features + 1, 2), NONE, np.int32)
-        binary, categorical = np.split(self.discrete, [self.n_binary])
-        self.feature_slot[binary, 0] = self.start[1 : self.n_binary + 1] - 1
-        self.feature_slot[binary, 1] = NONE if ones_only else self.start[: self.n_binary]
-        levels = stretches(columns.feature_start[categorical], self.sizes[self.n_binary :])
-        self.feature_slot[levels, 0] = np.arange(self.start[self.n_binary], self.n_slots)
+        self.outcome_slot = np.full(columns.n_outcomes, NONE, np.int32)
+        self.outcome_slot[stretches(columns.outcome_start[self.discrete] + skipped, self.sizes)] = np.arange(
+            self.n_slots
+        )
+        self.real_cells = self.reals - columns.n_discrete
         self.real_slot = np.full(columns.n_reals, NONE, np.int32)
-        self.real_slot[self.reals - columns.n_discrete] = np.arange(len(self.reals))
+        self.real_slot[self.real_cells] = np.arange(len(self.reals))
 
     def distribution(self, expected: Expectation, place: int) -> np.ndarray:
         """A chosen column's [rows, labels], renormalised without unseen ones, or [rows, (mean, sd)]."""
@@ -62,42 +63,67 @@ class Expectation(NamedTuple):
     deviation: np.ndarray
 
 
-def expect(mixture: Mixture, cells: Cells, outcomes: Outcomes, threads: int | None = None) -> Expectation:
-    n_tiles, n_reals, table = -(-cells.n_rows // LANES), len(outcomes.reals), table_of(cells)
-    log_total = np.full(n_tiles * LANES, -np.inf)
-    chance = aligned_zeros(len(log_total) * outcomes.n_slots, np.float32)
-    moment = aligned_zeros(len(log_total) * 3 * n_reals, np.float64)
+def new_averages(outcomes: Outcomes, n_rows: int) -> Averages:
+    n_lanes, n_reals = padded(n_rows), len(outcomes.reals)
+    return Averages(
+        log_total=np.full(n_lanes, -np.inf),
+        wants_odds=outcomes.odds,
+        n_slots=outcomes.n_slots,
+        outcome_slot=outcomes.outcome_slot,
+        chance=aligned_zeros(n_lanes * outcomes.n_slots, np.float32),
+        n_real_slots=n_reals,
+        real_slot=outcomes.real_slot,
+        moment=aligned_zeros(n_lanes * 3 * n_reals, np.float64),
+    )
 
-    def work(rows: range, space: Workspace) -> None:
-        flows = Flows(log_total=log_total, chance=chance, moment=moment, wants_odds=outcomes.odds)
-        flows.n_slots, flows.feature_slot = outcomes.n_slots, outcomes.feature_slot
-        flows.n_real_slots, flows.real_slot = n_reals, outcomes.real_slot
-        n_cells = 2 * mixture.columns.n_features + CHUNK
-        flows.allocate(wanted_place=n_cells, wanted_slot=n_cells, leaf_chance=n_cells)
-        flows.allocate(kept=LANES, root_flow=LANES)
-        for circuit, flows.log_weight in mixture.circuits():
-            net = circuit.net
-            flows.allocate(False, product_pull=net.n_products * LANES, scope_pull=net.n_scopes * LANES)
-            for first, last in space.calls(circuit, rows):
-                expect_rows(net, table, space.rows, space.values, flows, first, last)
+
+def read_averages(averages: Averages, outcomes: Outcomes, n_rows: int, curves: Curves | None) -> Expectation:
+    n_lanes, n_reals = len(averages.log_total), len(outcomes.reals)
 
     def by_row(lanes: np.ndarray, width: int) -> np.ndarray:
-        tiles = lanes.reshape(n_tiles, width, LANES).transpose(0, 2, 1)
-        return tiles.reshape(len(log_total), width)[: cells.n_rows]
+        return (
+            lanes.reshape(n_lanes // LANES, width, LANES).transpose(0, 2, 1).reshape(n_lanes, width)[:n_rows]
+        )
+
+    flow, total, squares = by_row(averages.moment, 3 * n_reals).reshape(n_rows, n_reals, 3).transpose(2, 0, 1)
+    flow = np.maximum(flow, 1e-300)
+    mean = total / flow
+    deviation = np.sqrt(np.maximum(squares / flow - mean**2, 0.0))
+    if curves is not None:
+        unit = curves.unit[outcomes.real_cells]
+        mean, deviation = curves.origin[outcomes.real_cells] + unit * mean, unit * deviation
+    return Expectation(
+        averages.log_total[:n_rows], by_row(averages.chance, outcomes.n_slots), mean, deviation
+    )
+
+
+def expect(
+    mixture: Mixture,
+    cells: Cells,
+    outcomes: Outcomes,
+    threads: int | None = None,
+    curves: Curves | None = None,
+) -> Expectation:
+    """With `curves`, a real cell's mean and deviation are those of its curve, and not of z."""
+    table, averages = table_of(cells), new_averages(outcomes, cells.n_rows)
+
+    def work(rows: range, space: Workspace) -> None:
+        for ensemble in mixture.ensembles():
+            flows, shapes = space.fit_flows(ensemble.most, outcomes.is_wanted), curve_arrays(curves, ensemble)
+            for first, last in space.calls(ensemble, table, rows, keeps_sums=True):
+                expect_tiles(ensemble.arrays, space.tiles, space.values, flows, averages, shapes, first, last)
 
     mixture.share_rows(work, cells.n_rows, threads)
-    flow, total, squares = by_row(moment, 3 * n_reals).reshape(cells.n_rows, n_reals, 3).transpose(2, 0, 1)
-    mean, square = total / np.maximum(flow, 1e-300), squares / np.maximum(flow, 1e-300)
-    deviation = np.sqrt(np.maximum(square - mean**2, 0.0))
-    return Expectation(log_total[: cells.n_rows], by_row(chance, outcomes.n_slots), mean, deviation)
+    return read_averages(averages, outcomes, cells.n_rows, curves)
 
 
 def expectations(
-    mixture: Mixture, cells: Cells, outcomes: Outcomes, threads: int | None
+    mixture: Mixture, cells: Cells, outcomes: Outcomes, threads: int | None, curves: Curves | None = None
 ) -> Iterator[tuple[slice, Expectation]]:
     """`expect` in bounded memory, however many labels the columns have."""
-    for rows in batches(cells.n_rows, outcomes.n_slots + 6 * len(outcomes.reals)):
-        yield rows, expect(mixture, cells.take(rows), outcomes, threads)
+    parts = batches(cells.n_rows, outcomes.n_slots + 6 * len(outcomes.reals))
+    for rows in parts:
+        yield rows, expect(mixture, cells.take(rows) if parts[1:] else cells, outcomes, threads, curves)
 
 
 class Imputed(NamedTuple):
@@ -106,12 +132,18 @@ class Imputed(NamedTuple):
     log_prob: np.ndarray  # of the rows as they were
 
 
-def impute(mixture: Mixture, cells: Cells, threads: int | None = None) -> Imputed:
-    columns, known = mixture.columns, cells.to_matrix()
+def impute(
+    mixture: Mixture, cells: Cells, threads: int | None = None, curves: Curves | None = None
+) -> Imputed:
+    """With `curves`, a filled real cell is in the user's unit, as float64. A known one is still z."""
+    columns, known = (
+        mixture.columns,
+        cells.to_matrix().astype(np.float32 if curves is None else np.float64, copy=False),
+    )
     outcomes = Outcomes(columns, np.arange(columns.n_columns), ones_only=True)
     guess, confidence, log_prob = np.empty_like(known), np.empty_like(known), np.empty(cells.n_rows)
     binary, real = slice(columns.n_binary), slice(columns.n_discrete, None)
-    for rows, expected in expectations(mixture, cells, outcomes, threads):
+    for rows, expected in expectations(mixture, cells, outcomes, threads, curves):
         ones, log_prob[rows] = expected.chance[:, binary], expected.log_prob
         guess[rows, binary], confidence[rows, binary] = ones > 0.5, np.maximum(ones, 1 - ones).clip(0, 1)
         for column in range(columns.n_binary, columns.n_discrete):
@@ -122,31 +154,31 @@ def impute(mixture: Mixture, cells: Cells, threads: int | None = None) -> Impute
     return Imputed(np.where(is_missing, guess, known), np.where(is_missing, confidence, np.nan), log_prob)
 
 
-def marginals(mixture: Mixture, row: Cells) -> dict[int, np.ndarray]:
+def marginals(mixture: Mixture, row: Cells, curves: Curves | None = None) -> dict[int, np.ndarray]:
     """The distribution of each column that one row lacks."""
     missing = np.flatnonzero(np.isnan(row.to_matrix()[0]))
     outcomes = Outcomes(mixture.columns, missing)
-    expected = expect(mixture, row, outcomes)
+    expected = expect(mixture, row, outcomes, curves=curves)
     return {int(column): outcomes.distribution(expected, place)[0] for place, column in enumerate(missing)}
 
 
 def predict(
-    mixture: Mixture, cells: Cells, column: int, threads: int | None = None
+    mixture: Mixture, cells: Cells, column: int, threads: int | None = None, curves: Curves | None = None
 ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
     """Stretches of rows, the column's distribution given their other cells, and those cells' log_prob."""
     outcomes = Outcomes(mixture.columns, np.array([column]))
     others = hide(cells, np.arange(cells.n_columns) == column)
-    for rows, expected in expectations(mixture, others, outcomes, threads):
+    for rows, expected in expectations(mixture, others, outcomes, threads, curves):
         yield rows, outcomes.distribution(expected, 0), expected.log_prob
 
 
-def prediction_spread(mixture: Mixture, cells: Cells, column: int, threads: int | None = None) -> np.ndarray:
+def prediction_spread(
+    mixture: Mixture, cells: Cells, column: int, threads: int | None = None, curves: Curves | None = None
+) -> np.ndarray:
     """The standard deviation of `predict` over draws, each weighted by weight * p(other cells)."""
     log_total, mean, variance = np.full((cells.n_rows, 1), -np.inf), np.zeros(1), np.zeros(1)
-    for draw, weight in zip(mixture.draws, mixture.weights, strict=True):
-        _, parts, log_probs = zip(
-            *predict(Mixture([draw], None, mixture.columns), cells, column, threads), strict=True
-        )
+    for index, weight in enumerate(mixture.weights):
+        _, parts, log_probs = zip(*predict(mixture.alone(index), cells, column, threads, curves), strict=True)
         log_joint = np.concatenate(log_probs)[:, None] + np.log(weight)
         log_total = np.logaddexp(log_total, log_joint)
         share, gap = np.exp(log_joint - log_total), np.concatenate(parts) - mean

@@ -6,21 +6,22 @@ every label of every other column. So the cost is that of imputing one row for e
 
 from __future__ import annotations
 
+from copy import copy
+
 import numpy as np
 
 from spnmc.cells.layout import CellLayout
+from spnmc.circuit.circuit import Circuit
 from spnmc.circuit.expectation import Outcomes, expect
 from spnmc.circuit.mixture import Mixture, batches, encode, no_evidence
 from spnmc.circuit.samples import sample
 from spnmc.errors import SpnmcError
-from spnmc.kernels.network.structs import Draw, Network
-from spnmc.kernels.queries.intervals import Intervals, integrate_leaves
-from spnmc.network.anatomy import Anatomy
-from spnmc.network.draw import changed
+from spnmc.kernels.base.struct import LANES
+from spnmc.kernels.queries.bins import Bins, bin_leaves
+from spnmc.kernels.queries.structs import CircuitArrays
 
 MOST_COLUMNS = 5000
 QUANTILE_SAMPLES = 4096
-PSEUDO_ROWS = 2**24  # a binned leaf holds its probabilities as counts of this many rows
 
 
 def mutual_information(mixture: Mixture, chosen: np.ndarray, bins: int, threads: int | None) -> np.ndarray:
@@ -66,37 +67,24 @@ def binned(mixture: Mixture, bins: int, threads: int | None) -> Mixture:
     ]
     cuts = np.quantile(np.concatenate(values), np.arange(1, bins) / bins, axis=0).T
     new = CellLayout(old.n_binary, np.append(old.levels, np.full(old.n_reals, bins + 1)), np.empty(0))
-    return Mixture([_binned_draw(draw, old, cuts) for draw in mixture.draws], mixture.weights, new)
+    edges = np.pad(cuts, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
+    numbers = {id(draw): index for index, draw in enumerate(mixture.draws)}
+    return Mixture(
+        mixture.draws,
+        mixture.weights,
+        new,
+        lambda draw: _binned(mixture.circuit(numbers[id(draw)]), new, edges),
+    )
 
 
-def _binned_draw(draw: Draw, columns: CellLayout, cuts: np.ndarray) -> Draw:
-    """A product's real leaves follow its discrete ones, so their bins go at the end of its counts."""
-    anatomy, n_reals = Anatomy(draw, columns), columns.n_reals
-    reals = np.append(np.arange(n_reals), anatomy.moment_real)  # the priors first
-    below = np.empty((len(reals), cuts.shape[1]))
-    moments = np.append(np.zeros(3 * n_reals), draw.leaf_moment)
-    integrate_leaves(
-        Network(real_prior=columns.real_prior(draw.leaf_prior), real_blur=columns.resolution**2 / 12),
-        Intervals(
-            n_leaves=len(reals),
-            n_cuts=cuts.shape[1],
-            leaf_real=reals,
-            leaf_moment=moments,
-            cut=cuts,
-            below=below,
-        ),
+def _binned(circuit: Circuit, columns: CellLayout, edges: np.ndarray) -> Circuit:
+    """It shares the circuit's sums."""
+    result, bins = copy(circuit), Bins(n_bins=edges.shape[1] - 1, edge=edges)
+    fields = circuit.arrays.fields().items()
+    result.arrays = CircuitArrays(
+        **{name: field for name, field in fields if not name.startswith(("leaf_", "product_bias"))}
     )
-    # The last level, of unseen labels, gets nothing.
-    reached = np.maximum.accumulate(np.pad(below, ((0, 0), (1, 2)), constant_values=(0, 1)), axis=1)
-    prior, counts = np.diff(reached[:n_reals]), np.diff(np.rint(reached[n_reals:] * PSEUDO_ROWS))
-    added = anatomy.n_reals * counts.shape[1]
-    ends, rows = np.repeat(anatomy.leaf_start[1:], added), draw.product_count
-    return changed(
-        draw,
-        leaf_prior=np.append(draw.leaf_prior[: columns.prior_start[columns.n_discrete]], prior.clip(1e-9)),
-        leaf_count=np.insert(draw.leaf_count, ends, counts.ravel()),
-        leaf_missing=np.insert(
-            rows[anatomy.leaf_product] - anatomy.leaf_rows, ends, np.repeat(rows - PSEUDO_ROWS, added)
-        ),
-        leaf_moment=(),
-    )
+    result.lay_cells(columns)
+    bins.allocate(scratch=columns.n_outcomes + LANES)
+    bin_leaves(circuit.arrays, result.arrays, bins)
+    return result

@@ -1,10 +1,11 @@
-"""A weighted mixture of draws: its likelihoods, and the threads and the cache that all queries share."""
+"""A weighted mixture of circuits: its likelihoods, and the threads and the cache that all queries share."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from threading import Event, Lock
 from typing import Any, TypeVar
 
@@ -12,10 +13,12 @@ import numpy as np
 
 from spnmc.cells.layout import CellLayout
 from spnmc.cells.rows import Cells, pack_bits
-from spnmc.circuit.circuit import Circuit, Workspace
+from spnmc.circuit.circuit import Circuit
+from spnmc.circuit.workspace import Ensemble, Workspace, padded, score
 from spnmc.errors import SpnmcError
 from spnmc.kernels.base.struct import LANES
-from spnmc.kernels.network.structs import Draw, Scores
+from spnmc.kernels.network.structs import Draw
+from spnmc.kernels.queries.structs import Totals
 from spnmc.network.workspace import table_of
 from spnmc.support.arguments import thread_count
 
@@ -26,16 +29,26 @@ Job = TypeVar("Job")
 
 
 class Mixture:
-    """A row's answer depends on neither the threads nor the rows beside it. `threads=None` is every CPU."""
+    """A row's answer depends on neither the threads nor the rows beside it. `threads=None` is every CPU.
 
-    def __init__(self, draws: Sequence[Draw], weights: np.ndarray | None, columns: CellLayout) -> None:
+    `make` turns a draw into its circuit, when a query first needs that.
+    """
+
+    def __init__(
+        self,
+        draws: Sequence[Draw],
+        weights: np.ndarray | None,
+        columns: CellLayout,
+        make: Callable[[Draw], Circuit] | None = None,
+    ) -> None:
         weights = np.ones(len(draws)) if weights is None else np.asarray(weights, float)
         self.draws = [draw for draw, weight in zip(draws, weights, strict=True) if weight > 0]
         if not self.draws:
             raise SpnmcError("the run has no draws yet: resume it until it is past its burn-in")
         self.weights, self.columns = weights[weights > 0] / weights.sum(), columns
-        self._cache: dict[int, Circuit] = {}
-        self._spare_bytes, self._lock = CACHE_BYTES, Lock()
+        self.make = make or partial(Circuit, columns=columns)
+        self._kept: Ensemble | None = None
+        self._lock = Lock()
         self._idle: list[Workspace] = []
 
     def thinned(self, most: int) -> Mixture:
@@ -43,20 +56,34 @@ class Mixture:
         if most >= len(self.draws):
             return self
         picks = np.searchsorted(np.cumsum(self.weights), (np.arange(most) + 0.5) / most)
-        return Mixture(self.draws, np.bincount(picks, minlength=len(self.draws)), self.columns)
+        return Mixture(self.draws, np.bincount(picks, minlength=len(self.draws)), self.columns, self.make)
+
+    @property
+    def kept(self) -> Ensemble:
+        """The first circuits stay. Queries cycle through all, so evicting would only miss more."""
+        with self._lock:
+            if self._kept is None:
+                circuits, n_bytes = [], 0
+                for draw in self.draws:
+                    circuits.append(self.make(draw))
+                    if (n_bytes := n_bytes + circuits[-1].n_bytes) > CACHE_BYTES:
+                        break
+                self._kept = Ensemble(circuits, np.log(self.weights[: len(circuits)]), 0)
+            return self._kept
 
     def circuit(self, index: int) -> Circuit:
-        """The first circuits to be used stay. Queries cycle through all, so evicting would only miss more."""
-        with self._lock:
-            circuit = self._cache.get(index)
-            if circuit is None and self._spare_bytes > 0:
-                circuit = self._cache[index] = Circuit(self.draws[index], self.columns)
-                self._spare_bytes -= circuit.n_bytes
-        return circuit or Circuit(self.draws[index], self.columns)
+        kept = self.kept.circuits
+        return kept[index] if index < len(kept) else self.make(self.draws[index])
 
-    def circuits(self) -> Iterator[tuple[Circuit, float]]:
-        """Each with the logarithm of its weight."""
-        return zip(map(self.circuit, range(len(self.draws))), np.log(self.weights).tolist(), strict=True)
+    def alone(self, index: int) -> Mixture:
+        """One of the circuits, as a mixture."""
+        return Mixture([self.draws[index]], None, self.columns, lambda _: self.circuit(index))
+
+    def ensembles(self) -> Iterator[Ensemble]:
+        """All the circuits, in order: those that are kept, then each of the others."""
+        yield self.kept
+        for index in range(len(self.kept.circuits), len(self.draws)):
+            yield Ensemble([self.circuit(index)], np.log(self.weights[index : index + 1]), index)
 
     def share(self, work: Callable[[Job, Workspace], Any], jobs: Sequence[Job], threads: int | None) -> None:
         """Do the jobs on threads, each with a workspace."""
@@ -64,7 +91,7 @@ class Mixture:
 
         def do(job: Job) -> None:
             with self._lock:
-                space = self._idle.pop() if self._idle else Workspace()
+                space = self._idle.pop() if self._idle else Workspace(self.columns)
             space.stop = stop
             work(job, space)
             self._idle.append(space)
@@ -87,27 +114,26 @@ class Mixture:
 
     def log_prob(self, cells: Cells, threads: int | None = None) -> np.ndarray:
         """Of each encoded row, in nats. A missing cell is summed out."""
-        table, scores = table_of(cells), Scores(log_prob=np.empty(cells.n_rows))
-        total = np.full(cells.n_rows, -np.inf)
+        table, totals = table_of(cells), Totals(log_total=np.full(padded(cells.n_rows), -np.inf))
 
         def work(rows: range, space: Workspace) -> None:
-            part = total[rows.start : rows.stop]
-            for circuit, log_weight in self.circuits():
-                np.logaddexp(part, circuit.score(table, rows, scores, space) + log_weight, out=part)
+            for ensemble in self.ensembles():
+                score(ensemble, table, rows, totals, space)
 
         self.share_rows(work, cells.n_rows, threads)
-        return total
+        return totals.log_total[: cells.n_rows]
 
     def log_prob_by_draw(self, cells: Cells, threads: int | None = None) -> np.ndarray:
         """[draws, rows], without the weights. See `batches` for a long table."""
-        table, by_draw = table_of(cells), np.empty((len(self.draws), cells.n_rows))
+        table, by_draw = table_of(cells), np.empty((len(self.draws), padded(cells.n_rows)))
 
         def work(rows: range, space: Workspace) -> None:
-            for (circuit, _), scores in zip(self.circuits(), by_draw, strict=True):
-                circuit.score(table, rows, Scores(log_prob=scores), space)
+            for ensemble in self.ensembles():
+                totals = Totals(stride=by_draw.shape[1], by_circuit=by_draw[ensemble.first :])
+                score(ensemble, table, rows, totals, space)
 
         self.share_rows(work, cells.n_rows, threads)
-        return by_draw
+        return by_draw[:, : cells.n_rows]
 
     def spread(self, cells: Cells, given: Cells | None, threads: int | None = None) -> np.ndarray:
         """The standard deviation over draws of log p(cells), or of log p(cells) - log p(given)."""
@@ -129,8 +155,11 @@ def batches(n_rows: int, width: int) -> list[slice]:
 
 def hide(cells: Cells, hidden: np.ndarray) -> Cells:
     """The rows with these cells missing: a flag for each column, or for each row and column."""
-    binary, categorical, real = np.split(
-        np.atleast_2d(hidden), [cells.n_binary, cells.n_binary + len(cells.levels)], axis=1
+    flags, first_real = np.atleast_2d(hidden), cells.n_binary + len(cells.levels)
+    binary, categorical, real = (
+        flags[:, : cells.n_binary],
+        flags[:, cells.n_binary : first_real],
+        flags[:, first_real:],
     )
     holes = pack_bits(binary) | (cells.holes if cells.holes.shape[1] else np.zeros_like(cells.ones))
     return replace(

@@ -27,7 +27,7 @@ class Anatomy:
         self.urn_start, self.edge_start = 1 + offsets(self.n_urns), offsets(draw.urn_size)
         self.product_scope = draw.partition_scope[draw.product_partition]
         # The products of their scope's shared mixture. It also has a template of each weighted partition.
-        self.is_shared = (draw.product_beta > 0) & (draw.product_count > 0) & (not is_tree_model(draw))
+        self.is_shared = (draw.product_count > 0) & (not is_tree_model(draw))
 
     def columns_of(self, partition: int) -> np.ndarray:
         return self.draw.partition_column[self.column_start[partition] : self.column_start[partition + 1]]

@@ -31,10 +31,10 @@ from spnmc.kernels.network.structs import (
     Walk,
 )
 from spnmc.kernels.passes.upward import prepare
-from spnmc.kernels.queries.score import score_rows
 from spnmc.network import pools as network
 from spnmc.network.workspace import fit_rows, fit_values, fit_walk, table_of
 from spnmc.sampling.seating import paths_of
+from tests.exactness.scoring import score_rows
 
 THIN = 10  # sweeps between scorings, and between repackings
 RIGHT, CACHED_LIKELIHOOD, UNCORRECTED_BIRTHS, BETA_AT_BIRTHS, PRIOR_MEAN_SCORES = range(5)

@@ -92,7 +92,7 @@ def _slot(context: Any, builder: Any, struct: StructType, pointer: Any, name: st
 def _get_field(context: Any, builder: Any, struct: StructType, pointer: Any, name: str) -> Any:
     kind = context.get_value_type(struct.field_type(name))
     value = builder.load(_slot(context, builder, struct, pointer, name), typ=kind)
-    if struct.name == "Network":
+    if struct.name in ("Network", "CircuitArrays"):
         # Loops over a network's lists run a few times each. This stops LLVM from unrolling them by eight.
         builder.function.attributes.add("optsize")
     if name in struct.constants:  # so LLVM may keep it in a register

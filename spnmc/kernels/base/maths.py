@@ -43,13 +43,17 @@ def log2_of_one_plus(excess: Vec) -> Vec:
 
 
 @inline
+def exp2_near_zero(x: Vec) -> Vec:
+    """For float32 x in [-1/2, 1/2], by a least-squares polynomial."""
+    return fma(fma(fma(fma(fma(x, C5, C4), x, C3), x, C2), x, C1), x, 1.0)
+
+
+@inline
 def exp2(x: Vec) -> Vec:
-    """For float32 x below 127: a least-squares polynomial on [-1/2, 1/2], times a power of two."""
+    """For float32 x below 127."""
     x = select(x > NEGLIGIBLE, x, NEGLIGIBLE)
     rounded = x + ROUNDER
-    rest = x - (rounded - ROUNDER)
-    power = fma(fma(fma(rest, C5, C4), rest, C3), rest, C2)
-    power = fma(fma(power, rest, C1), rest, 1.0)
+    power = exp2_near_zero(x - (rounded - ROUNDER))
     return reinterpret(reinterpret(power) + (reinterpret(rounded) << 23))
 
 

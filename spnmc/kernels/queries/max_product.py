@@ -5,33 +5,47 @@ from typing import Any
 import numpy as np
 
 from spnmc.kernels.base.jit import inline, kernel, routine
-from spnmc.kernels.base.maths import log2
-from spnmc.kernels.base.simd import Vec, fill_lanes, lane_flags, load_lanes, select, shifted, store
-from spnmc.kernels.base.struct import CHUNK, HALF, LANES, Float32s, Float64s, Int32s, Struct
-from spnmc.kernels.network.nodes import members_of
-from spnmc.kernels.network.structs import NONE, ROOT, CellArrays, Network, Rows
-from spnmc.kernels.network.student import student_lanes
-from spnmc.kernels.passes.predictive import chunk_chances, fill_cells, push_urns, yes_place
-from spnmc.kernels.queries.score import load_rows
-
-IMPOSSIBLE = np.float32(-np.inf)
+from spnmc.kernels.base.maths import LOG2_E, log2
+from spnmc.kernels.base.simd import (
+    Vec,
+    fill_lanes,
+    lane_flags,
+    load_lanes,
+    select,
+    shifted,
+    store,
+    to_float32,
+)
+from spnmc.kernels.base.struct import LANES, Float32s, Float64s, Int32s, Struct
+from spnmc.kernels.network.structs import NONE
+from spnmc.kernels.queries.flows import add_lanes
+from spnmc.kernels.queries.leaves import evaluate_leaves
+from spnmc.kernels.queries.nodes import (
+    chances_of,
+    children_of,
+    discretes_of,
+    levels_of,
+    members_of,
+    partitions_of,
+    place_of,
+    reals_of,
+    student_at,
+    sum_of,
+    weights_of,
+)
+from spnmc.kernels.queries.structs import CircuitArrays, Circuits, Pass, Tiles
+from spnmc.kernels.queries.tiles import count_lanes, count_tiles, holes_of
+from spnmc.kernels.queries.vectors import IMPOSSIBLE, ZERO, circuit_at
 
 
 class Completions(Struct):
-    """Each row's best completion under the draws so far. Each thread has its own struct."""
+    """Each row's best completion under the circuits so far. Each thread has its own struct."""
 
-    random_state: int  # never drawn from
-    log_weight: float  # log2, of the draw being tried
     best: Float64s  # [rows]
     cells: Float32s  # [rows, columns]
-
-    product_best: Float32s  # [products, LANES]
-    scope_best: Float32s  # [scopes, LANES] of share * value
-    scope_pick: Int32s
-    urn_pick: Int32s  # [urns, LANES]
-    root_best: Float32s  # [LANES]
-    leaf_log: Float32s  # [chunks of one product, CHUNK]
-    stack: Int32s  # [columns + real columns + 1] of urns
+    scope_pick: Int32s  # [scopes, LANES] the product of the largest share * value
+    sum_pick: Int32s  # [sums, LANES]
+    path: Int32s
 
 
 @inline
@@ -40,89 +54,110 @@ def _log2_lanes(weight: float) -> Vec:
 
 
 @routine
-def _best_of_urn(net: Network, found: Completions, urn: int) -> Vec:
-    """The largest (n_k + alpha * beta_k) / (n + alpha) * value_k."""
-    scope = net.urn_scope[urn]
-    alpha = total = net.scope_alpha[scope]
-    best = load_lanes(found.scope_best, scope * LANES) + _log2_lanes(alpha)
-    pick = load_lanes(found.scope_pick, scope * LANES)
-    for edge in range(net.urn_start[urn], net.urn_start[urn] + net.urn_size[urn]):
-        product = net.edge_product[edge]
-        total += net.edge_count[edge]
-        weight = _log2_lanes(net.edge_count[edge] + alpha * net.product_share[product])
-        value = load_lanes(found.product_best, product * LANES) + weight
+def _best_of_sum(circuit: CircuitArrays, values: Pass, found: Completions, scope: int, node: int) -> Vec:
+    """A product's weight is its edge's, plus its share of the sum's rest."""
+    rest, pick = circuit.sum_rest[node], load_lanes(found.scope_pick, scope * LANES)
+    best = load_lanes(values.scope_mixture, scope * LANES) + _log2_lanes(rest)
+    for edge in range(circuit.sum_edge_start[node], circuit.sum_edge_start[node + 1]):
+        product = circuit.edge_product[edge]
+        weight = _log2_lanes(circuit.edge_weight[edge] + rest * circuit.product_share[product])
+        value = load_lanes(values.product_value, product * LANES) + weight
         best, pick = select(value > best, value, best), select(value > best, product, pick)
-    store(found.urn_pick, urn * LANES, pick)
-    return best - _log2_lanes(total)
-
-
-@inline
-def _best_of_column(net: Network, rows: Rows, logs: Any, column: int, first: int) -> Vec:
-    """A discrete leaf's value: of the cell, or of its likeliest known label where the cell is missing."""
-    masks = shifted(rows.feature_mask, 2 * net.column_feature[column])
-    if column < net.n_binary:
-        yes, no = logs[yes_place(first)], logs[yes_place(first) + HALF]
-        return select(lane_flags(masks[0]), yes, select(lane_flags(masks[1]), no, fill_lanes(max(yes, no))))
-    n_levels, mode = net.column_feature[column + 1] - net.column_feature[column], IMPOSSIBLE
-    for level in range(n_levels - 1):
-        mode = max(mode, logs[yes_place(first + level)])
-    value = fill_lanes(mode)
-    for level in range(n_levels):
-        value = select(lane_flags(masks[2 * level]), logs[yes_place(first + level)], value)
-    return value
+    store(found.sum_pick, node * LANES, pick)
+    return best
 
 
 @routine
-def _best_of_product(net: Network, rows: Rows, found: Completions, product: int) -> Vec:
-    partition, value, feature = net.product_partition[product], fill_lanes(np.float32(0.0)), 0
-    for chunk in range(net.product_n_chunks[product]):
-        store(found.leaf_log, chunk * CHUNK, log2(chunk_chances(net, product, chunk)))
-    for entry in range(net.partition_column_start[partition], net.partition_real_start[partition]):
-        column = net.partition_column[entry]
-        value += _best_of_column(net, rows, found.leaf_log, column, feature)
-        feature += net.column_feature[column + 1] - net.column_feature[column]
-    student = shifted(net.leaf_student, 4 * net.product_moment[product])
-    for entry in range(net.partition_real_start[partition], net.partition_column_start[partition + 1]):
-        x = load_lanes(rows.real_value, (net.partition_column[entry] - net.n_discrete) * LANES)
-        value += select(x == x, student_lanes(x, student[0], student[1], student[2], student[3]), student[3])
-        student = shifted(student, 4)
-    for child in range(net.product_n_urns[product]):
-        value += _best_of_urn(net, found, net.product_urn[product] + child)
-    return value
+def _add_modes(circuit: CircuitArrays, holes: Any, partition: int, out: Any) -> None:
+    """Give each missing cell the value of its leaf's mode, where `evaluate_leaves` gave it 1."""
+    (columns, n_columns), n = discretes_of(circuit, partition), members_of(circuit, partition)[1]
+    weights = weights_of(circuit, partition)
+    for place in range(n_columns):
+        n_levels, n_known = levels_of(circuit, columns[place])
+        is_missing = to_float32(lane_flags(holes[columns[place]]))
+        for member in range(n if holes[columns[place]] else 0):
+            mode = weights[member]
+            if columns[place] < circuit.n_binary:
+                mode = max(weights[n + member], ZERO) - mode
+            else:
+                for level in range(1, n_known):
+                    mode = max(mode, weights[level * n + member])
+            add_lanes(out, member, is_missing, mode)
+        weights = shifted(weights, n_levels * n)
+    columns, n_reals = reals_of(circuit, partition)
+    for place in range(n_reals):
+        is_missing = to_float32(lane_flags(holes[columns[place]]))
+        for member in range(n if holes[columns[place]] else 0):
+            add_lanes(out, member, is_missing, student_at(circuit, partition, member, place)[3])
 
 
 @routine
-def _best_of_scope(net: Network, rows: Rows, found: Completions, scope: int) -> None:
-    members, n_members = members_of(net, scope)
-    best, pick = fill_lanes(IMPOSSIBLE), fill_lanes(np.int32(NONE))
-    for member in range(n_members):
-        product = members[member]
-        value = _best_of_product(net, rows, found, product)
-        store(found.product_best, product * LANES, value)
-        if net.product_share[product] > 0.0:
-            value += _log2_lanes(net.product_share[product])
-            best, pick = select(value > best, value, best), select(value > best, product, pick)
-    store(found.scope_best, scope * LANES, best)
+def _best_of_scope(
+    circuit: CircuitArrays, tiles: Tiles, tile: int, values: Pass, found: Completions, scope: int
+) -> None:
+    (first_partition, last_partition), best = partitions_of(circuit, scope), fill_lanes(IMPOSSIBLE)
+    pick = fill_lanes(np.int32(NONE))
+    for partition in range(first_partition, last_partition):
+        (first, n), (children, n_children) = members_of(circuit, partition), children_of(circuit, partition)
+        own = shifted(values.product_value, first * LANES)
+        evaluate_leaves(circuit, tiles, tile, values, partition, own)
+        _add_modes(circuit, holes_of(tiles, tile), partition, own)
+        for member in range(n):
+            value, share = load_lanes(own, member * LANES), circuit.product_share[first + member]
+            for child in range(n_children):
+                value += _best_of_sum(
+                    circuit, values, found, children[child], sum_of(circuit, partition, member, child)
+                )
+            store(own, member * LANES, value)
+            if share > 0.0:
+                value += _log2_lanes(share)
+                best, pick = select(value > best, value, best), select(value > best, first + member, pick)
+    store(values.scope_mixture, scope * LANES, best)
     store(found.scope_pick, scope * LANES, pick)
 
 
+@routine
+def _fill_modes(circuit: CircuitArrays, partition: int, member: int, cells: Any) -> None:
+    (columns, n_columns), chances = discretes_of(circuit, partition), chances_of(circuit, partition, member)
+    for place in range(n_columns):
+        (n_levels, n_known), mode = levels_of(circuit, columns[place]), 0
+        for level in range(1, n_known):
+            mode = level if chances[level] > chances[mode] else mode
+        cells[columns[place]], chances = mode, shifted(chances, n_levels)
+    columns, n_reals = reals_of(circuit, partition)
+    for place in range(n_reals):
+        cells[columns[place]] = student_at(circuit, partition, member, place)[0]
+
+
+@routine
+def _follow_picks(circuit: CircuitArrays, found: Completions, lane: int, cells: Any) -> None:
+    found.path[0], height = circuit.root_sum, 1
+    while height:
+        partition, member = place_of(circuit, found.sum_pick[found.path[height - 1] * LANES + lane])
+        _fill_modes(circuit, partition, member, cells)
+        n_children = children_of(circuit, partition)[1]
+        for child in range(n_children):
+            found.path[height - 1 + child] = sum_of(circuit, partition, member, child)
+        height += n_children - 1
+
+
 @kernel
-def complete_rows(
-    net: Network, table: CellArrays, rows: Rows, found: Completions, first: int, last: int
+def complete_tiles(
+    circuits: Circuits, tiles: Tiles, values: Pass, found: Completions, first: int, last: int
 ) -> None:
-    """Write every cell of the rows that this draw completes best so far. The caller restores the evidence."""
-    for start in range(first, last, LANES):
-        load_rows(net, table, rows, start, last)
-        for place in range(net.n_ordered):
-            _best_of_scope(net, rows, found, net.scope_order[place])
-        store(found.root_best, 0, _best_of_urn(net, found, ROOT))
-        for lane in range(rows.n_rows):
-            value = found.root_best[lane] + found.log_weight
-            if value > found.best[start + lane]:
-                found.best[start + lane], found.stack[0], height = value, ROOT, 1
-                while height:
-                    product = found.urn_pick[found.stack[height - 1] * LANES + lane]
-                    fill_cells(
-                        net, found, product, shifted(found.cells, (start + lane) * net.n_columns), True
-                    )
-                    height = push_urns(net, product, found.stack, height - 1)
+    """Write every cell of the rows that these circuits complete best. The caller restores the evidence."""
+    values.width = LANES
+    for index in range(first, last):
+        circuit = circuit_at(circuits.address[index])
+        for tile in range(count_tiles(tiles)):
+            for scope in range(circuit.n_scopes):
+                _best_of_scope(circuit, tiles, tile, values, found, scope)
+            store(
+                values.spare, 0, _best_of_sum(circuit, values, found, circuit.n_scopes - 1, circuit.root_sum)
+            )
+            for lane in range(count_lanes(tiles, tile)):
+                row = tiles.first_row + tile * LANES + lane
+                value = values.spare[lane] + circuits.log_weight[index] * LOG2_E
+                if value > found.best[row]:
+                    found.best[row] = value
+                    _follow_picks(circuit, found, lane, shifted(found.cells, row * circuit.n_columns))

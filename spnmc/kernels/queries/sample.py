@@ -1,87 +1,196 @@
 """Draw whole rows given evidence: an upward pass, then a path down for each sample."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 from spnmc.kernels.base.jit import inline, kernel, routine
-from spnmc.kernels.base.rng import uniform
+from spnmc.kernels.base.rng import Stream, uniform
 from spnmc.kernels.base.simd import load_chunk, lowest_bit, shifted, to_bits
-from spnmc.kernels.base.struct import CHUNK, LANES, Float32s, Int32s, Int64s, Struct
-from spnmc.kernels.network.rows import gather_all, load_tile
-from spnmc.kernels.network.structs import ROOT, CellArrays, Network, Rows, Values
-from spnmc.kernels.passes.downward import draw_product
-from spnmc.kernels.passes.predictive import fill_cells, push_urns
-from spnmc.kernels.passes.upward import upward
+from spnmc.kernels.base.struct import CHUNK, LANES, Constant, Float32s, Int32s, Int64s, Struct
+from spnmc.kernels.network.structs import CellArrays
+from spnmc.kernels.queries.nodes import (
+    Student,
+    chances_of,
+    children_of,
+    discretes_of,
+    levels_of,
+    place_of,
+    products_of,
+    reals_of,
+    student_at,
+    sum_of,
+)
+from spnmc.kernels.queries.structs import CircuitArrays, Pass, Tiles
+from spnmc.kernels.queries.tiles import load_tile
+from spnmc.kernels.queries.upward import upward
+
+LARGEST_REAL = 1e15  # as a table's cells are
 
 
 class Samples(Struct):
     """Sample i has the evidence of the table's row `i % n_rows`."""
 
-    n_rows: int
+    random_state: int
+    n_rows: Constant
     wanted: Int64s  # the samples that one circuit is to draw
     cells: Float32s  # [samples, columns]
-    queue: Int32s  # [columns + real columns + 1] of urns
-    reached: Float32s  # [edges] under one row of evidence, the chance of this edge or an earlier one
+    path: Int32s  # [longest path] of products
+    edge_reached: Float32s  # under one row of evidence, the chance of this edge of its sum or an earlier one
+    product_reached: Float32s  # the same within a shared mixture
 
 
 @routine
-def _accumulate(net: Network, values: Values, samples: Samples) -> None:
-    """Tabulate every urn's choice from lane 0. What its edges leave goes to its scope's list of products."""
-    for urn in range(net.n_urns):
-        first, last = net.urn_start[urn], net.urn_start[urn] + net.urn_size[urn]
-        is_list, total = net.scope_urn[net.urn_scope[urn]] == urn, 0.0
-        for edge in range(first, last):
-            product = net.edge_product[edge]
-            value = 1.0 if is_list and net.in_tree_model else values.product_value[product * LANES]
-            total += value * (net.product_share[product] if is_list else net.edge_count[edge])
-            samples.reached[edge] = total
-        whole = np.float32(total) if is_list else values.urn_value[urn * LANES]
-        for edge in range(first, last):
-            samples.reached[edge] /= whole
+def tabulate(circuit: CircuitArrays, values: Pass, samples: Samples) -> None:
+    """Every choice, for the row in the first lane."""
+    width = values.width
+    for node in range(circuit.root_sum + 1):
+        total, inverse = 0.0, 1.0 / values.sum_value[node * width]
+        for edge in range(circuit.sum_edge_start[node], circuit.sum_edge_start[node + 1]):
+            total += circuit.edge_weight[edge] * values.product_value[circuit.edge_product[edge] * width]
+            samples.edge_reached[edge] = total * inverse
+    for scope in range(circuit.n_scopes):
+        (first, last), total = products_of(circuit, scope), 0.0
+        for product in range(first, last):
+            total += np.float64(circuit.product_share[product]) * values.product_value[product * width]
+            samples.product_reached[product] = total
+        for product in range(first, last):
+            samples.product_reached[product] /= np.float32(total)
 
 
 @inline
-def _look_up(net: Network, values: Values, samples: Samples, urn: int) -> int:
-    """A place in the urn, by the table; at or past its size if no edge is drawn."""
-    threshold, first, place = min(uniform(values), 1.0 - 2.0**-24), net.urn_start[urn], 0
+def _look_up(samples: Samples, reached: Any, place: int, last: int) -> int:
+    """A place from this one on; at or past the last if none is drawn."""
+    threshold = min(uniform(samples), 1.0 - 2.0**-24)
     while True:
-        found = lowest_bit(to_bits(load_chunk(samples.reached, first + place) > threshold))
-        if (found < CHUNK) | (place + CHUNK >= net.urn_size[urn]):
+        found = lowest_bit(to_bits(load_chunk(reached, place) > threshold))
+        if (found < CHUNK) | (place + CHUNK >= last):
             return place + found
         place += CHUNK
 
 
 @inline
-def _draw_from_table(net: Network, values: Values, samples: Samples, urn: int) -> int:
-    place = _look_up(net, values, samples, urn)
-    if place >= net.urn_size[urn]:
-        urn = net.scope_urn[net.urn_scope[urn]]
-        place = min(_look_up(net, values, samples, urn), net.urn_size[urn] - 1)
-    return net.edge_product[net.urn_start[urn] + place]
+def _choose_by_table(circuit: CircuitArrays, samples: Samples, scope: int, node: int) -> int:
+    last = circuit.sum_edge_start[node + 1]
+    edge = _look_up(samples, samples.edge_reached, circuit.sum_edge_start[node], last)
+    if edge < last:
+        return circuit.edge_product[edge]
+    first, last = products_of(circuit, scope)
+    return min(_look_up(samples, samples.product_reached, first, last), last - 1)
+
+
+@routine
+def _choose_by_scan(
+    circuit: CircuitArrays, values: Pass, samples: Samples, scope: int, node: int, lane: int
+) -> int:
+    value, width = shifted(values.product_value, lane), values.width
+    threshold = uniform(samples) * values.sum_value[node * width + lane]
+    for edge in range(circuit.sum_edge_start[node], circuit.sum_edge_start[node + 1]):
+        threshold -= circuit.edge_weight[edge] * value[circuit.edge_product[edge] * width]
+        if threshold < 0.0:
+            return circuit.edge_product[edge]
+    first, last = products_of(circuit, scope)
+    threshold, heaviest, chosen = uniform(samples) * values.scope_mixture[scope * LANES + lane], 0.0, first
+    for product in range(first, last):
+        weight = circuit.product_share[product] * value[product * width]
+        threshold -= weight
+        if threshold < 0.0:
+            return product
+        if weight > heaviest:
+            heaviest, chosen = weight, product
+    return chosen  # only rounding leads here
+
+
+@inline
+def _choose(circuit: CircuitArrays, values: Pass, samples: Samples, scope: int, node: int, lane: int) -> int:
+    if samples.n_rows == 1:
+        return _choose_by_table(circuit, samples, scope, node)
+    return _choose_by_scan(circuit, values, samples, scope, node, lane)
+
+
+@routine
+def draw_path(circuit: CircuitArrays, values: Pass, samples: Samples, lane: int) -> int:
+    """Into `samples.path`. Return its length."""
+    samples.path[0] = _choose(circuit, values, samples, circuit.n_scopes - 1, circuit.root_sum, lane)
+    step, length = 0, 1
+    while step < length:
+        partition, member = place_of(circuit, samples.path[step])
+        children, n_children = children_of(circuit, partition)
+        for child in range(n_children):
+            node = sum_of(circuit, partition, member, child)
+            samples.path[length + child] = _choose(circuit, values, samples, children[child], node, lane)
+        step, length = step + 1, length + n_children
+    return length
+
+
+@routine
+def student_gap(stream: Stream, sharpness: float, power: float) -> float:
+    """A draw from a t about 0, by Bailey's polar method."""
+    while True:
+        x, y = 2.0 * uniform(stream) - 1.0, 2.0 * uniform(stream) - 1.0
+        radius = x * x + y * y
+        if radius < 1.0:
+            excess = math.expm1(min(-math.log(radius) / max(power - 0.5, 1e-9), 600.0))
+            return x * math.sqrt(excess / (radius * sharpness))
+
+
+@inline
+def bounded(z: float) -> float:
+    return min(max(z, -LARGEST_REAL), LARGEST_REAL)
+
+
+@inline
+def draw_student(stream: Stream, student: Student) -> float:
+    return bounded(student[0] + student_gap(stream, np.float64(student[1]), np.float64(student[2])))
+
+
+@routine
+def fill_discrete(circuit: CircuitArrays, stream: Stream, partition: int, member: int, cells: Any) -> None:
+    """Draw each of a product's own discrete cells. No draw is "an unseen label"."""
+    (columns, n_columns), chances = discretes_of(circuit, partition), chances_of(circuit, partition, member)
+    for place in range(n_columns):
+        column = columns[place]
+        if column < circuit.n_binary:
+            cells[column], chances = np.float32(uniform(stream) < chances[1]), shifted(chances, 2)
+            continue
+        n_levels, n_known = levels_of(circuit, column)
+        threshold, level = uniform(stream) * (1.0 - chances[n_known]) - chances[0], 0
+        while threshold > 0.0 and level < n_known - 1:
+            level += 1
+            threshold -= chances[level]
+        cells[column], chances = level, shifted(chances, n_levels)
 
 
 @kernel
 def sample_rows(
-    net: Network, table: CellArrays, rows: Rows, values: Values, samples: Samples, first: int, last: int
+    circuit: CircuitArrays,
+    table: CellArrays,
+    tiles: Tiles,
+    values: Pass,
+    samples: Samples,
+    first: int,
+    last: int,
 ) -> None:
     """Write every cell of the wanted samples first to last. The caller puts the evidence back."""
     is_shared = samples.n_rows == 1
     for start in range(first, last, LANES):
-        rows.n_rows = min(LANES, last - start)
+        n_lanes = min(LANES, last - start)
         if start == first or not is_shared:
-            for lane in range(rows.n_rows):
-                rows.row[lane] = samples.wanted[start + lane] % samples.n_rows
-            load_tile(net, table, rows, 0)
-            gather_all(net, rows, 0)
-            upward(net, rows, 0, values)
+            tiles.n_rows = 1 if is_shared else n_lanes
+            for lane in range(LANES):
+                tiles.row[lane] = samples.wanted[min(start + lane, last - 1)] % samples.n_rows
+            load_tile(table, tiles, 0)
+            upward(circuit, tiles, 0, values)
             if is_shared:
-                _accumulate(net, values, samples)
-        for lane in range(rows.n_rows):
-            cells = shifted(samples.cells, samples.wanted[start + lane] * net.n_columns)
-            samples.queue[0], step, length = ROOT, 0, 1
-            while step < length:
-                if is_shared:
-                    product = _draw_from_table(net, values, samples, samples.queue[step])
-                else:
-                    product, _ = draw_product(net, values, lane, samples.queue[step], uniform(values))
-                fill_cells(net, values, product, cells, False)
-                step, length = step + 1, push_urns(net, product, samples.queue, length)
+                tabulate(circuit, values, samples)
+        for lane in range(n_lanes):
+            cells = shifted(samples.cells, samples.wanted[start + lane] * circuit.n_columns)
+            for step in range(draw_path(circuit, values, samples, lane)):
+                partition, member = place_of(circuit, samples.path[step])
+                fill_discrete(circuit, samples, partition, member, cells)
+                columns, n_reals = reals_of(circuit, partition)
+                for place in range(n_reals):
+                    cells[columns[place]] = draw_student(
+                        samples, student_at(circuit, partition, member, place)
+                    )

@@ -1,0 +1,118 @@
+"""The plain circuit, and the memory of a pass over it. Importing this file loads no Numba.
+
+A circuit lists its scopes children first, the partitions of each scope, and the products of each partition,
+which are its *members*. A product has a leaf for each of its partition's own cells, and a sum for each child
+scope. A sum is a few weighted edges, and gives the *rest* of its weight to its scope's shared mixture.
+An *outcome* is one value of a discrete cell; a binary cell has two, 0 and 1.
+"""
+
+from __future__ import annotations
+
+from spnmc.kernels.base.struct import Bytes, Constant, Float32s, Float64s, Int32s, Int64s, Struct
+
+STUDENT = 4  # numbers of a real leaf: (centre, sharpness, power, log2 peak), as in `student_of`
+
+
+class CircuitArrays(Struct):
+    """Each `_start` holds offsets, and has one more entry than there are nodes."""
+
+    is_tree: Constant  # a product outside the shared mixture has one parent
+    n_columns: Constant
+    n_binary: Constant
+    n_discrete: Constant
+    column_outcome_start: Int32s
+
+    n_scopes: Constant
+    scope_partition_start: Int32s
+
+    partition_product_start: Int32s
+    partition_column_start: Int32s
+    partition_first_real: Int32s  # its real cells follow its discrete ones
+    partition_column: Int32s
+    partition_outcome_start: Int32s
+    partition_outcome: Int32s
+    partition_child_start: Int32s
+    partition_child: Int32s
+    partition_sum_start: Int32s  # of [children, members]
+    partition_leaf_start: Int64s  # of `leaf_chance` and `leaf_weight`
+    partition_student_start: Int64s  # in leaves
+
+    product_partition: Int32s
+    product_origin: Int32s  # its number in the draw; negative if it stands for products not yet born
+    product_share: Float32s  # its weight in the shared mixture
+    product_bias: Float32s  # log2 of the chance that its binary cells are all 0
+
+    root_sum: Constant  # the last
+    sum_edge_start: Int32s
+    sum_rest: Float32s
+    edge_product: Int32s
+    edge_weight: Float32s
+
+    leaf_chance: Float32s  # [members, outcomes] for each partition
+    leaf_weight: Float32s  # [outcomes, members] added to the bias. A binary 0's place is a missing cell's
+    leaf_student: Float32s  # [real cells, STUDENT, members]
+
+
+class Circuits(Struct):
+    """The circuits that one kernel call can visit."""
+
+    address: Int64s  # of each one's `CircuitArrays`
+    log_weight: Float64s
+    student_start: Int64s  # numbers the real leaves of them all
+
+
+class Tiles(Struct):
+    """Tiles of LANES rows, transposed: bit (or float) i belongs to row i. They serve every circuit."""
+
+    n_columns: Constant
+    n_binary: Constant
+    n_discrete: Constant
+    n_outcomes: Constant
+    column_outcome_start: Int32s
+    first_row: int
+    n_rows: int
+    row: Int64s  # [LANES] those of the tile being loaded
+    scratch: Int32s  # [2, LANES]
+    holes: Int32s  # [tiles, columns]
+    mask: Int32s  # [tiles, outcomes] the lanes that take each row of `leaf_weight`
+    real: Float32s  # [tiles, real cells, (the value or 0, 1 if it is there), LANES]
+
+
+class Pass(Struct):
+    """What one upward pass finds. A value is held over a power of two, its *scale*."""
+
+    width: int  # LANES; or 1 for a lone row, whose pass has products side by side in its vectors
+    keeps_sums: Constant
+    has_factors: Constant
+    product_factor: Float32s  # [products, width] log2 of a further factor of each, if `has_factors`
+    product_value: Float32s  # [products, width]
+    product_exponent: Float32s  # [products of one scope, or all in a tree, width]
+    sum_value: Float32s  # [sums, width]
+    sum_rest: Float32s  # [sums, LANES] in a tree, where the mixture has another scale than the sum
+    scope_scale: Float32s  # [scopes, LANES]
+    scope_peak: Float32s  # [scopes, LANES] a whole number, at least log2 of its largest `product_value`
+    scope_mixture: Float32s  # [scopes, LANES]
+    active_cell: Float32s  # [outcomes of one partition that some lane has, LANES]
+    active_place: Int32s
+    spare: Float32s  # [LANES]
+    log_prob: Float64s  # [LANES] in nats
+
+
+class Totals(Struct):
+    """Each row's log-probability. Rows are padded to whole tiles."""
+
+    log_total: Float64s  # under the weighted circuits so far
+    stride: Constant  # if not 0, `by_circuit` is wanted instead
+    by_circuit: Float64s  # [circuits, stride]
+
+
+class Flows(Struct):
+    """What one backward pass finds: the *live* products, which some lane's path may visit."""
+
+    is_wanted: Bytes  # [columns]
+    scope_is_wanted: Bytes  # it holds a wanted cell
+    product_pull: Float32s  # [products, LANES] flow / value, from edges; 0 between passes
+    scope_pull: Float32s  # [scopes, LANES] the same for the shared mixture
+    n_live: int
+    live_product: Int32s
+    live_flow: Float32s  # [live products, LANES]
