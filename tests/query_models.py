@@ -92,14 +92,45 @@ class Reference:
         self.root_urn, self.leaves, self.urns = next(urns), [], []
         missing = iter(draw.leaf_missing if len(draw.leaf_missing) else 0 * draw.leaf_count)
         counts, moments = iter(draw.leaf_count), iter(draw.leaf_moment.reshape(-1, 3))
+        self.joint = draw.partition_joint if len(draw.partition_joint) else 0 * draw.partition_scope
+        self.joint_priors = _cut(draw.joint_prior, (2 + self.joint + self.joint**2) * (self.joint > 0))
+        crosses = iter(draw.leaf_cross)
         for partition, n in zip(draw.product_partition, draw.product_count, strict=True):
             total = np.zeros(len(matrix))
-            for column in self.own[partition]:
+            for column in self.independent(partition):
                 seen = [(next(counts), n - next(missing)) for _ in range(columns.widths[column])]
                 total += self.leaf(column, np.array(seen) if seen else next(moments))
+            if size := self.joint[partition]:
+                own, squares = np.array([next(moments) for _ in range(size)]), np.zeros((size, size))
+                squares[np.triu_indices(size, 1)] = list(itertools.islice(crosses, size * (size - 1) // 2))
+                total += self.joint_leaf(partition, n, own[:, 1], squares + squares.T + np.diag(own[:, 2]))
             self.leaves.append(total)
             self.urns.append([next(urns) for _ in self.children[partition]])
         self.product, self.template = cache(self._product), cache(self._template)
+
+    def independent(self, partition):
+        return self.own[partition][: len(self.own[partition]) - self.joint[partition]]
+
+    def joint_leaf(self, partition, n=0, sums=0.0, squares=0.0):
+        """The sub-block of the covariance, for each row's observed cells."""
+        if not (size := self.joint[partition]):
+            return 0.0
+        (kappa, nu), mean, scale = np.split(self.joint_priors[partition], [2, 2 + size])
+        average = sums / n if n else mean
+        scatter = squares - n * np.outer(average, average)
+        scale = (
+            scale.reshape(size, size) + scatter + kappa * n / (kappa + n) * np.outer(*[average - mean] * 2)
+        )
+        dof, centre = nu + n - size + 1, (kappa * mean + sums) / (kappa + n)
+        shape, x = scale * (kappa + n + 1) / ((kappa + n) * dof), self.matrix[:, self.own[partition][-size:]]
+        logs = np.zeros(len(x))
+        for seen in np.unique(~np.isnan(x), axis=0):
+            if seen.any():
+                rows = (np.isnan(x) != seen).all(axis=1)
+                logs[rows] = stats.multivariate_t.logpdf(
+                    x[rows][:, seen], centre[seen], shape[seen][:, seen], dof
+                )
+        return logs
 
     def leaf(self, column, seen=None):
         x, columns = self.matrix[:, column], self.columns
@@ -124,9 +155,8 @@ class Reference:
         return self.leaves[product] + sum(map(self.urn, scopes, self.urns[product]))
 
     def _template(self, partition):
-        return sum(map(self.leaf, self.own[partition])) + sum(
-            self.urn(s, {}) for s in self.children[partition]
-        )
+        leaves = sum(map(self.leaf, self.independent(partition))) + self.joint_leaf(partition)
+        return leaves + sum(self.urn(scope, {}) for scope in self.children[partition])
 
     def urn(self, scope, counts):
         draw, terms = self.draw, []

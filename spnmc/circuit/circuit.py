@@ -9,12 +9,14 @@ import numpy as np
 from spnmc.cells.layout import CellLayout
 from spnmc.cells.rows import Cells
 from spnmc.circuit.workspace import Ensemble, Sizes, Workspace, padded, score
-from spnmc.kernels.base.struct import LANES
-from spnmc.kernels.network.structs import SMALLEST_SHARE
-from spnmc.kernels.queries.lay_out import Counts, lay_out
-from spnmc.kernels.queries.structs import STUDENT, CircuitArrays, Totals
+from spnmc.kernels.base.struct import CHUNK, LANES
+from spnmc.kernels.network.structs import SMALLEST_SHARE, joint_room
+from spnmc.kernels.queries.joint_leaves import JointStudents, write_joint
+from spnmc.kernels.queries.lay_out import GAUSSIAN_POWER, Counts, lay_out
+from spnmc.kernels.queries.structs import STUDENT, CircuitArrays, Totals, group_room
 from spnmc.network.anatomy import Anatomy
-from spnmc.network.draw import is_tree_model
+from spnmc.network.draw import is_tree_model, joint_sizes
+from spnmc.network.joint import JointLeaves, joint_leaves
 from spnmc.network.workspace import table_of
 from spnmc.support.arrays import offsets, segment_sums, stretches
 
@@ -31,7 +33,7 @@ class Circuit:
         scopes = len(draw.scope_size) - 1 - np.argsort(draw.scope_size[::-1], kind="stable")
         self.arrays, partitions = _arrange_partitions(anatomy, scopes)
         new = _arrange_products(self.arrays, anatomy, partitions)
-        self.lay_cells(columns)
+        self.lay_cells(columns, joint_sizes(draw)[partitions])
         n_edges, n_sums = len(draw.edge_product), self.arrays.root_sum + 1
         self.arrays.allocate(
             sum_edge_start=n_sums + 1, sum_rest=n_sums, edge_product=n_edges, edge_weight=n_edges
@@ -52,9 +54,14 @@ class Circuit:
         )
         counts.allocate(scratch=columns.n_outcomes)
         lay_out(self.arrays, counts)
+        for leaves in joint_leaves(draw, columns):
+            rng = None if seed is None else np.random.default_rng([seed, leaves.partition])
+            _write_joint(
+                self.arrays, int(np.flatnonzero(partitions == leaves.partition)[0]), leaves, new, rng
+            )
 
-    def lay_cells(self, columns: CellLayout) -> None:
-        """Give the arranged products empty leaves, for cells of these kinds."""
+    def lay_cells(self, columns: CellLayout, joint: np.ndarray) -> None:
+        """Give the arranged products empty leaves. `joint` is as `partition_joint`."""
         self.columns, arrays = columns, self.arrays
         own, n_own = arrays.partition_column, np.diff(arrays.partition_column_start)
         n_levels, n_members = columns.n_levels[own], np.diff(arrays.partition_product_start)
@@ -74,13 +81,22 @@ class Circuit:
         arrays.allocate(
             leaf_chance=n_leaves, leaf_weight=n_leaves + LANES, leaf_student=STUDENT * n_students + LANES
         )
-        arrays.allocate(product_bias=len(arrays.product_share) + LANES)
+        arrays.partition_joint = joint
+        arrays.partition_joint_start = start = offsets(-(-n_members // CHUNK) * group_room(joint))
+        arrays.allocate(
+            product_bias=len(arrays.product_share) + LANES, leaf_joint=start[-1], leaf_root=start[-1]
+        )
 
     @property
     def sizes(self) -> Sizes:
         arrays = self.arrays
         n_edges, n_students = len(arrays.edge_product), int(arrays.partition_student_start[-1])
-        work = n_edges + len(arrays.leaf_chance) + 16 * (n_students + len(arrays.product_share))
+        work = (
+            n_edges
+            + len(arrays.leaf_chance)
+            + 4 * len(arrays.leaf_joint)
+            + 16 * (n_students + len(arrays.product_share))
+        )
         return Sizes(
             arrays.n_scopes, len(arrays.product_share), arrays.root_sum + 1, n_edges, n_students, work
         )
@@ -157,3 +173,25 @@ def _arrange_products(arrays: CircuitArrays, anatomy: Anatomy, partitions: np.nd
     arrays.product_partition, arrays.product_origin = keys >> 36, order - len(unborn)
     arrays.product_share = np.concatenate(shares)[order]
     return _inverse(order, len(order))[len(unborn) :]
+
+
+def _write_joint(
+    arrays: CircuitArrays,
+    partition: int,
+    leaves: JointLeaves,
+    new: np.ndarray,
+    rng: np.random.Generator | None,
+) -> None:
+    """Each leaf's predictive t or, with `rng`, a Gaussian drawn from its posterior."""
+    first, last = arrays.partition_product_start[partition : partition + 2]
+    dof, centre, spread = (np.repeat(field, last - first, axis=0) for field in leaves.prior.student())
+    members = new[leaves.products] - first
+    if rng is None:
+        dof[members], centre[members], spread[members] = leaves.posterior.student()
+    else:
+        dof[members], (centre[members], precision) = 2 * GAUSSIAN_POWER, leaves.posterior.gaussians(rng)
+        spread[members] = 2 * GAUSSIAN_POWER * np.linalg.inv(precision)
+    source, room = JointStudents(dof=dof, centre=centre, spread=spread), joint_room(len(leaves.cells))
+    source.allocate_joint()
+    source.allocate(leaf=room, root=room)
+    write_joint(arrays, source, partition)

@@ -26,6 +26,7 @@ def max_product(mixture: Mixture, cells: Cells, threads: int | None = None) -> n
                 False, sum_pick=most.sums * LANES, scope_pick=most.scopes * LANES, path=most.scopes + 1
             )
             for first, last in space.calls(ensemble, table, rows):
+                space.values.at_mode = True
                 complete_tiles(ensemble.arrays, space.tiles, space.values, found, first, last)
 
     mixture.share_rows(work, cells.n_rows, threads)

@@ -17,7 +17,7 @@ class Curves:
     """`values` is [real cells, GRID]: each one's monotone curve, which goes on straight past both ends."""
 
     def __init__(self, values: np.ndarray) -> None:
-        values = np.asarray(values, np.float64).reshape(-1, len(GRID))
+        self.values = values = np.asarray(values, np.float64).reshape(-1, len(GRID))
         # Kernels hold float32, so they get each curve about its middle, in a unit near its own spread.
         self.origin = values[:, GRID_STEPS // 2]
         gaps = values - self.origin[:, None]
@@ -27,6 +27,12 @@ class Curves:
         self.unit[self.unit == 0] = 1.0
         self._table = (gaps / self.unit[:, None]).astype(np.float32)
         self._arrays: WeakKeyDictionary[Ensemble, CurveArrays] = WeakKeyDictionary()
+
+    def at(self, real: int, z: float) -> float:
+        place = (z + GRID_END) * GRID_STEPS / (2 * GRID_END)
+        knot = int(np.clip(place, 0, GRID_STEPS - 1))
+        left, right = self.values[real, knot : knot + 2]
+        return float(left + (right - left) * (place - knot))
 
     def arrays(self, ensemble: Ensemble) -> CurveArrays:
         """They remember the moments of each of the ensemble's leaves, once a query has needed them."""

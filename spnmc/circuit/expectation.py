@@ -170,17 +170,3 @@ def predict(
     others = hide(cells, np.arange(cells.n_columns) == column)
     for rows, expected in expectations(mixture, others, outcomes, threads, curves):
         yield rows, outcomes.distribution(expected, 0), expected.log_prob
-
-
-def prediction_spread(
-    mixture: Mixture, cells: Cells, column: int, threads: int | None = None, curves: Curves | None = None
-) -> np.ndarray:
-    """The standard deviation of `predict` over draws, each weighted by weight * p(other cells)."""
-    log_total, mean, variance = np.full((cells.n_rows, 1), -np.inf), np.zeros(1), np.zeros(1)
-    for index, weight in enumerate(mixture.weights):
-        _, parts, log_probs = zip(*predict(mixture.alone(index), cells, column, threads, curves), strict=True)
-        log_joint = np.concatenate(log_probs)[:, None] + np.log(weight)
-        log_total = np.logaddexp(log_total, log_joint)
-        share, gap = np.exp(log_joint - log_total), np.concatenate(parts) - mean
-        mean, variance = mean + share * gap, (1 - share) * (variance + share * gap**2)
-    return np.sqrt(variance)

@@ -2,10 +2,14 @@
 
 A row that holds one label and nothing else gives, in one backward pass, that label's joint probability with
 every label of every other column. So the cost is that of imputing one row for each label.
+
+A real cell's labels are bins. Two cells that share a joint leaf have no such table in closed form, so
+theirs is counted in samples.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from copy import copy
 
 import numpy as np
@@ -19,17 +23,66 @@ from spnmc.errors import SpnmcError
 from spnmc.kernels.base.struct import LANES
 from spnmc.kernels.queries.bins import Bins, bin_leaves
 from spnmc.kernels.queries.structs import CircuitArrays
+from spnmc.network.draw import joint_sizes
 
 MOST_COLUMNS = 5000
 QUANTILE_SAMPLES = 4096
+FEWEST_SAMPLES, MOST_SAMPLES, COUNTED_PAIRS = 2**14, 2**18, 2**29  # for cells that share a leaf
 
 
 def mutual_information(mixture: Mixture, chosen: np.ndarray, bins: int, threads: int | None) -> np.ndarray:
     """[chosen, chosen] in nats, given that no label is unseen; on the diagonal, the entropy."""
     if not 0 < len(chosen) <= MOST_COLUMNS:
         raise SpnmcError(f"mutual information needs 1 to {MOST_COLUMNS:,} columns, not {len(chosen):,}")
-    if chosen.max() >= mixture.columns.n_discrete:
-        mixture = binned(mixture, bins, threads)
+    if chosen.max() < mixture.columns.n_discrete:
+        return _between_labels(mixture, chosen, threads)
+    rng = np.random.default_rng(0)
+    reals = np.arange(mixture.columns.n_discrete, mixture.columns.n_columns)
+    values = np.concatenate(list(_sampled(mixture, reals, QUANTILE_SAMPLES, rng, threads)))
+    cuts = np.quantile(values, np.arange(1, bins) / bins, axis=0).T
+    nats = _between_labels(binned(mixture, cuts), chosen, threads)
+    if len(pairs := _sharing_a_leaf(mixture, chosen)):
+        places, ends = np.unique(pairs, return_inverse=True)
+        n = min(max(COUNTED_PAIRS // len(pairs), FEWEST_SAMPLES), MOST_SAMPLES)
+        own_cuts = cuts[chosen[places] - mixture.columns.n_discrete]
+        parts = _sampled(mixture, chosen[places], n, rng, threads)
+        codes = np.hstack([np.uint8(list(map(np.searchsorted, own_cuts, part.T))) for part in parts])
+        for (a, b), (first, second) in zip(pairs, ends.reshape(-1, 2), strict=True):
+            nats[a, b] = nats[b, a] = _counted(codes[first], codes[second], bins)
+    return nats
+
+
+def _sampled(
+    mixture: Mixture, cells: np.ndarray, n: int, rng: np.random.Generator, threads: int | None
+) -> Iterator[np.ndarray]:
+    for rows in batches(n, mixture.columns.n_columns):
+        yield sample(mixture, no_evidence(mixture.columns), rows.stop - rows.start, rng, threads)[:, 0, cells]
+
+
+def _sharing_a_leaf(mixture: Mixture, chosen: np.ndarray) -> np.ndarray:
+    """[pairs, 2] of places in `chosen`."""
+    shares = np.zeros((len(chosen), len(chosen)), bool)
+    for draw in mixture.draws:
+        sizes, ends = joint_sizes(draw), np.cumsum(draw.partition_n_columns)
+        for size, end in zip(sizes[sizes > 0], ends[sizes > 0], strict=True):
+            places = np.flatnonzero(np.isin(chosen, draw.partition_column[end - size : end]))
+            shares[np.ix_(places, places)] = True
+    return np.argwhere(np.triu(shares, 1))
+
+
+def _counted(first: np.ndarray, second: np.ndarray, bins: int) -> float:
+    """The information between two samples of bins, less its bias by Miller and Madow's rule."""
+    table = np.bincount(first.astype(np.intp) * bins + second, minlength=bins**2).reshape(bins, bins) / len(
+        first
+    )
+    terms = [
+        _p_log_p(p).sum() - (np.count_nonzero(p) - 1) / (2 * len(first))
+        for p in (table, table.sum(0), table.sum(1))
+    ]
+    return max(terms[0] - terms[1] - terms[2], 0.0)
+
+
+def _between_labels(mixture: Mixture, chosen: np.ndarray, threads: int | None) -> np.ndarray:
     outcomes, n = Outcomes(mixture.columns, np.sort(chosen)), len(chosen)
     owner, starts = np.repeat(np.arange(n), outcomes.sizes), outcomes.start[:-1]
     label, marginal = np.arange(outcomes.n_slots) - starts[owner], np.empty(outcomes.n_slots)
@@ -58,14 +111,9 @@ def _p_log_p(p: np.ndarray) -> np.ndarray:
     return p * np.log(np.maximum(p, 1e-300))
 
 
-def binned(mixture: Mixture, bins: int, threads: int | None) -> Mixture:
-    """The mixture with each real column as a categorical one, cut at the quantiles of its own samples."""
-    old, rng = mixture.columns, np.random.default_rng(0)
-    values = [
-        sample(mixture, no_evidence(old), rows.stop - rows.start, rng, threads)[:, 0, old.n_discrete :].copy()
-        for rows in batches(QUANTILE_SAMPLES, old.n_columns)
-    ]
-    cuts = np.quantile(np.concatenate(values), np.arange(1, bins) / bins, axis=0).T
+def binned(mixture: Mixture, cuts: np.ndarray) -> Mixture:
+    """The mixture with each real cell as a categorical one, independent of the others of its product."""
+    old, bins = mixture.columns, cuts.shape[1] + 1
     new = CellLayout(old.n_binary, np.append(old.levels, np.full(old.n_reals, bins + 1)), np.empty(0))
     edges = np.pad(cuts, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
     numbers = {id(draw): index for index, draw in enumerate(mixture.draws)}
@@ -84,7 +132,7 @@ def _binned(circuit: Circuit, columns: CellLayout, edges: np.ndarray) -> Circuit
     result.arrays = CircuitArrays(
         **{name: field for name, field in fields if not name.startswith(("leaf_", "product_bias"))}
     )
-    result.lay_cells(columns)
+    result.lay_cells(columns, np.zeros_like(circuit.arrays.partition_joint))
     bins.allocate(scratch=columns.n_outcomes + LANES)
     bin_leaves(circuit.arrays, result.arrays, bins)
     return result

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from spnmc.cells.layout import CellLayout
-from spnmc.kernels.base.struct import LANES
-from spnmc.kernels.network.structs import CellArrays
+from spnmc.kernels.base.struct import CHUNK, LANES
+from spnmc.kernels.network.structs import MOST_JOINT, CellArrays
 from spnmc.kernels.queries.score import score_tiles
 from spnmc.kernels.queries.structs import Circuits, Flows, Pass, Tiles, Totals
 from spnmc.kernels.queries.tiles import load_tiles
@@ -70,10 +70,14 @@ class Workspace:
         self.tiles.allocate(row=LANES, scratch=2 * LANES)
         self.values.allocate(spare=LANES, log_prob=LANES, active_place=columns.n_outcomes + 1)
         self.values.allocate(active_cell=min(columns.n_outcomes, LANES * columns.n_discrete) * LANES)
+        size = min(columns.n_reals, MOST_JOINT)
+        self.values.allocate(joint_cell=size * LANES, joint_order=LANES * MOST_JOINT, joint_n_holes=LANES)
+        self.values.allocate(joint_matrix=size * (size + 1) * CHUNK, joint_square=CHUNK)
+        self.values.allocate(joint_gap=size * CHUNK, joint_centre=size * CHUNK, joint_spread=size * CHUNK)
 
     def fit(self, most: Sizes, is_tree: bool, n_tiles: int, keeps_sums: bool) -> None:
         columns, n_products, n_scopes = self.columns, (most.products + OVERRUN) * LANES, most.scopes * LANES
-        self.values.keeps_sums, self.values.has_factors = keeps_sums, False
+        self.values.keeps_sums, self.values.has_factors, self.values.at_mode = keeps_sums, False, False
         self.values.allocate(False, product_value=n_products, product_exponent=n_products)
         self.values.allocate(False, sum_value=(most.sums + 1) * LANES, sum_rest=most.sums * LANES * is_tree)
         self.values.allocate(False, scope_scale=n_scopes, scope_peak=n_scopes, scope_mixture=n_scopes)

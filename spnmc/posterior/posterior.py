@@ -229,7 +229,7 @@ class Posterior(RowStreams):
             parts = dot_text(mixture.draws, mixture.weights, schema)
         else:
             variables = schema.owner.tolist()
-            parts = sparc_json(mixture.draws, mixture.weights.tolist(), mixture.columns, variables)
+            parts = sparc_json(mixture, variables)
         with written_aside(Path(path)) as file:
             file.writelines(part.encode(errors="replace") for part in parts)
 

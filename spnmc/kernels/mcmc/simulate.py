@@ -1,19 +1,37 @@
 """Generate rows from the prior through the urns: each row draws a path and its cells, and is then counted."""
 
-from spnmc.kernels.base.jit import kernel
-from spnmc.kernels.base.struct import Bytes, Float32s, Struct
+import numpy as np
+
+from spnmc.kernels.base.jit import kernel, routine
+from spnmc.kernels.base.rng import uniform
+from spnmc.kernels.base.simd import shifted
+from spnmc.kernels.base.struct import CHUNK, HALF, Bytes, Float32s, Struct
 from spnmc.kernels.mcmc.births import break_stick, complete_path
 from spnmc.kernels.network.leaves import count_discrete
 from spnmc.kernels.network.nodes import has_room
 from spnmc.kernels.network.rows import gather_product
 from spnmc.kernels.network.structs import DONE, NEEDS_ROOM, Network, Rows, Walk
 from spnmc.kernels.network.urns import count_edge
-from spnmc.kernels.passes.predictive import fill_cells
 
 
 class Simulated(Struct):
     table: Bytes  # [rows, columns]
     cells: Float32s  # [columns] of the current row
+
+
+@routine
+def _draw_cells(net: Network, product: int, cells: Float32s) -> None:
+    partition = net.product_partition[product]
+    counts = shifted(net.leaf_count, net.product_leaf[product] * CHUNK)
+    prior, first = (
+        shifted(net.chunk_prior, net.product_chunk[product] * CHUNK),
+        net.partition_column_start[partition],
+    )
+    for feature in range(net.partition_column_start[partition + 1] - first):
+        place = feature // HALF * CHUNK + feature % HALF
+        yes = np.float64(counts[place]) + np.float64(prior[place])
+        no = np.float64(counts[place + HALF]) + np.float64(prior[place + HALF])
+        cells[net.partition_column[first + feature]] = yes > uniform(net) * (yes + no)
 
 
 @kernel
@@ -25,7 +43,7 @@ def simulate_rows(net: Network, rows: Rows, walk: Walk, simulated: Simulated) ->
         first_newborn = net.n_products
         complete_path(net, rows, walk, 0, 0)
         for step in range(walk.path_length[0]):
-            fill_cells(net, net, walk.step_product[step], simulated.cells, False)
+            _draw_cells(net, walk.step_product[step], simulated.cells)
         for column in range(net.n_columns):
             cell = int(simulated.cells[column])
             simulated.table[walk.cursor * net.n_columns + column] = cell

@@ -19,6 +19,7 @@ from spnmc.kernels.base.simd import (
 )
 from spnmc.kernels.base.struct import LANES, Constant, Float32s, Struct
 from spnmc.kernels.queries.integrals import (
+    REACH,
     degrees_of,
     gap_at,
     gauss_legendre,
@@ -27,7 +28,7 @@ from spnmc.kernels.queries.integrals import (
     window,
 )
 from spnmc.kernels.queries.nodes import Student
-from spnmc.kernels.queries.vectors import gather, minimum, square_root, whole_part
+from spnmc.kernels.queries.vectors import ZERO, gather, minimum, square_root, whole_part
 
 GRID_END, GRID_STEPS = 8.0, 1024
 FARTHEST = 1000.0  # scales from a leaf's centre; a t with few degrees has no moments of its own
@@ -68,8 +69,19 @@ def quadrature(curves: CurveArrays, student: Student, low: float, high: float) -
     offset = (below + above) * load_lanes(curves.rule, 0) - below
     weight = relative_density(near, offset, 1.0 / degrees_of(leaf)) * load_lanes(curves.rule, LANES)
     limit = FARTHEST / square_root(leaf[1] * degrees_of(leaf))
+    nearest = gap_at(leaf, near)
+    limit = maximum(limit, maximum(nearest, 0.0 - nearest) * FARTHEST)
     gap = minimum(maximum(gap_at(leaf, near + offset), 0.0 - limit), limit)
     return minimum(maximum(gap, ends[0] - leaf[0]), ends[1] - leaf[0]), weight / total(weight)
+
+
+@routine
+def unit_quadrature(curves: CurveArrays, power: float) -> tuple[Vec, Vec]:
+    """`quadrature` over the whole line, for a sharpness of 1."""
+    leaf, u = in_all_lanes((0.0, 1.0, power, 0.0)), fma(load_lanes(curves.rule, 0), 2 * REACH, -REACH)
+    weight = relative_density(fill_lanes(ZERO), u, 1.0 / degrees_of(leaf)) * load_lanes(curves.rule, LANES)
+    limit = FARTHEST / square_root(degrees_of(leaf))
+    return minimum(maximum(gap_at(leaf, u), 0.0 - limit), limit), weight * (1.0 / total(weight))
 
 
 @routine
@@ -92,7 +104,9 @@ def leaf_moments(curves: CurveArrays, real: int, student: Student, memo: Any) ->
     if not curves.has_curves:
         return plain_moments(student)
     if memo[0] != memo[0] or memo[1] != memo[1]:
-        gap, weight = quadrature(curves, student, -np.inf, np.inf)
-        mean, variance = weighted_moments(curves, real, gap + student[0], weight)
+        gap, weight = unit_quadrature(curves, np.float64(student[2]))
+        mean, variance = weighted_moments(
+            curves, real, fma(gap, 1.0 / np.sqrt(student[1]), student[0]), weight
+        )
         memo[0], memo[1] = mean, np.sqrt(variance)
     return np.float64(memo[0]), np.float64(memo[1]) ** 2

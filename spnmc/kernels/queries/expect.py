@@ -3,20 +3,50 @@
 Flipping an observed binary cell multiplies the row's probability by the sum of flow * leaf(new) / leaf(old).
 """
 
+import math
 from typing import Any
 
+import numpy as np
+
 from spnmc.kernels.base.jit import inline, kernel, routine
-from spnmc.kernels.base.simd import Vec, load_lanes, shifted, store, to_float64
-from spnmc.kernels.base.struct import LANE_BITS, LANES, Constant, Float32s, Float64s, Int32s
+from spnmc.kernels.base.simd import (
+    Vec,
+    fill_lanes,
+    fma,
+    lane_flags,
+    load_lanes,
+    select,
+    shifted,
+    store,
+    to_float64,
+)
+from spnmc.kernels.base.struct import CHUNK, LANE_BITS, LANES, Constant, Float32s, Float64s, Int32s
 from spnmc.kernels.network.structs import NONE
-from spnmc.kernels.queries.curves import CurveArrays, leaf_moments
+from spnmc.kernels.queries.curves import (
+    CurveArrays,
+    leaf_moments,
+    plain_moments,
+    unit_quadrature,
+    weighted_moments,
+)
 from spnmc.kernels.queries.flows import add_lanes, backward, end_of_partition, mark_wanted
-from spnmc.kernels.queries.nodes import chances_of, discretes_of, levels_of, members_of, reals_of, student_at
+from spnmc.kernels.queries.joint import eliminate_holes, joint_of, load_cells, order_of, solve_holes
+from spnmc.kernels.queries.nodes import (
+    chances_of,
+    discretes_of,
+    levels_of,
+    members_of,
+    place_of,
+    reals_of,
+    student_at,
+)
 from spnmc.kernels.queries.score import add_to_total
 from spnmc.kernels.queries.structs import CircuitArrays, Circuits, Flows, Pass, Tiles, Totals
 from spnmc.kernels.queries.tiles import count_lanes, count_tiles, holes_of
 from spnmc.kernels.queries.upward import upward
-from spnmc.kernels.queries.vectors import circuit_at
+from spnmc.kernels.queries.vectors import ZERO, circuit_at
+
+SMALL_FLOW = 1e-6  # a joint leaf with less of a row is left out of its moments
 
 
 class Averages(Totals):
@@ -48,6 +78,13 @@ def add_moments(moment: Any, flow: Vec, mean: Any, variance: Any) -> None:
     add_lanes(moment, 2, flow, mean * mean + variance)
 
 
+@inline
+def add_moments_to_lane(moment: Any, lane: int, flow: float, mean: float, variance: float) -> None:
+    moment[lane] += flow
+    moment[LANES + lane] += flow * mean
+    moment[2 * LANES + lane] += flow * (mean * mean + variance)
+
+
 @routine
 def make_way(averages: Averages, tile: int, kept: Vec) -> None:
     """Shrink a tile's averages to the share that the earlier circuits keep."""
@@ -58,7 +95,7 @@ def make_way(averages: Averages, tile: int, kept: Vec) -> None:
 
 
 @routine
-def _add_chances(
+def add_chances(
     circuit: CircuitArrays, flows: Flows, averages: Averages, holes: Any, tile: int, first: int, last: int
 ) -> None:
     """Of the live products first to last, which share a partition."""
@@ -82,32 +119,88 @@ def _add_chances(
 
 
 @routine
-def _add_reals(
+def _add_holes(
     circuit: CircuitArrays,
+    values: Pass,
+    averages: Averages,
+    curves: CurveArrays,
+    tile: int,
+    lane: int,
+    product: int,
+    flow: float,
+) -> None:
+    """After `solve_holes` on the product's group. All the holes have t's of one shape."""
+    partition, member = place_of(circuit, product)
+    (columns, size), n_holes = reals_of(circuit, partition), values.joint_n_holes[lane]
+    power = 0.5 * (joint_of(circuit, partition, member)[0] + size - n_holes + 1)
+    gap = weight = fill_lanes(ZERO)
+    if curves.has_curves:
+        gap, weight = unit_quadrature(curves, power)
+    for hole in range(n_holes):
+        real, place = (
+            columns[order_of(values, lane)[hole]] - circuit.n_discrete,
+            hole * CHUNK + member % CHUNK,
+        )
+        if averages.real_slot[real] != NONE:
+            centre, spread = values.joint_centre[place], values.joint_spread[place]
+            if curves.has_curves:
+                mean, variance = weighted_moments(curves, real, fma(gap, math.sqrt(spread), centre), weight)
+            else:
+                mean, variance = plain_moments((centre, 1.0 / spread, power, 0.0))
+            add_moments_to_lane(moments_at(averages, tile, real), lane, flow, mean, variance)
+
+
+@routine
+def add_reals(
+    circuit: CircuitArrays,
+    tiles: Tiles,
+    loaded: int,
+    values: Pass,
     flows: Flows,
     averages: Averages,
     curves: CurveArrays,
     memo: Any,
     holes: Any,
-    tile: int,
     first: int,
     last: int,
 ) -> None:
-    partition = circuit.product_partition[flows.live_product[first]]
+    """As `add_chances`, for the tile in this place of `tiles`."""
+    partition, tile = (
+        circuit.product_partition[flows.live_product[first]],
+        (tiles.first_row >> LANE_BITS) + loaded,
+    )
     (columns, n_reals), (base, n) = reals_of(circuit, partition), members_of(circuit, partition)
+    asked, unseen = 0, -1
+    for place in range(n_reals):
+        asked |= holes[columns[place]] * flows.is_wanted[columns[place]]
+        unseen &= holes_of(tiles, loaded)[columns[place]]
+    # Where a lane has none of a joint leaf's cells, their marginals serve.
+    coupled = asked & ~unseen if circuit.partition_joint[partition] else 0
     for place in range(n_reals):
         real, leaf = (
             columns[place] - circuit.n_discrete,
             circuit.partition_student_start[partition] + place * n,
         )
-        for live in range(
-            first, last if flows.is_wanted[columns[place]] and holes[columns[place]] else first
-        ):
+        lanes = holes[columns[place]] * flows.is_wanted[columns[place]] & ~coupled
+        for live in range(first, last if lanes else first):
             member = flows.live_product[live] - base
             student = student_at(circuit, partition, member, place)
             mean, variance = leaf_moments(curves, real, student, shifted(memo, 2 * (leaf + member)))
-            flow = to_float64(load_lanes(flows.live_flow, live * LANES))
+            flow = to_float64(select(lane_flags(lanes), load_lanes(flows.live_flow, live * LANES), 0.0))
             add_moments(moments_at(averages, tile, real), flow, mean, variance)
+    for lane in range(count_lanes(tiles, loaded)):
+        if coupled >> lane & 1:
+            load_cells(circuit, tiles, loaded, values, partition, lane)
+            solved = -1
+            for live in range(first, last):
+                product, own_flow = flows.live_product[live], np.float64(flows.live_flow[live * LANES + lane])
+                if own_flow > SMALL_FLOW:
+                    if solved != (product - base) // CHUNK:
+                        solved = (product - base) // CHUNK
+                        group = joint_of(circuit, partition, solved * CHUNK)
+                        eliminate_holes(values, group, n_reals, lane)
+                        solve_holes(values, group, n_reals, lane)
+                    _add_holes(circuit, values, averages, curves, tile, lane, product, own_flow)
 
 
 @kernel
@@ -136,6 +229,6 @@ def expect_tiles(
             backward(circuit, values, flows, share, count_lanes(tiles, tile))
             while live < flows.n_live:
                 end = end_of_partition(circuit, flows, live)
-                _add_chances(circuit, flows, averages, holes, own, live, end)
-                _add_reals(circuit, flows, averages, curves, memo, holes, own, live, end)
+                add_chances(circuit, flows, averages, holes, own, live, end)
+                add_reals(circuit, tiles, tile, values, flows, averages, curves, memo, holes, live, end)
                 live = end

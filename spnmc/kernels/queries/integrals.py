@@ -93,6 +93,12 @@ def relative_density(near: Vec, offset: Vec, inverse_degrees: Vec) -> Vec:
     return exp2(offset * (u + near) * (-0.5 * LOG2_E)) * tilt(u * u * inverse_degrees)
 
 
+@inline
+def is_narrow(near: Vec, width: Vec, length: Vec) -> Vec:
+    """Then an interval's width in u is mostly rounding, but the density over it is a straight line."""
+    return select(length < 1e15, width * (maximum(near, 0.0 - near) + 1.0), 1.0) < 0.02
+
+
 @routine
 def log_mass(student: Student, low: Vec, high: Vec) -> Vec:
     """log2 of the probability between two values of z, to about five digits however small it is."""
@@ -103,8 +109,5 @@ def log_mass(student: Student, low: Vec, high: Vec) -> Vec:
             relative_density(near, width * NODES[node] - below, inverse_degrees), WEIGHTS[node], total
         )
     whole = fma(near * near, -0.5 * LOG2_E, log2(fma(total, width, 1e-37)) + log_height(student))
-    # A narrow interval's width in u is mostly rounding, but there the density is a straight line.
     narrow = log_density(student, (low + high) * 0.5) + log2(high - low + 1e-37)
-    return select(
-        width * (maximum(near, 0.0 - near) + 1.0) < 0.02, select(high - low < 1e30, narrow, whole), whole
-    )
+    return select(is_narrow(near, width, high - low), narrow, whole)

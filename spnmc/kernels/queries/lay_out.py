@@ -159,7 +159,8 @@ def lay_out(circuit: CircuitArrays, counts: Counts) -> None:
         for member in range(n):
             _write_chances(circuit, counts, partition, member, origins[member])
             weigh_leaves(circuit, partition, member, counts.scratch)
-            _write_students(circuit, counts, partition, member, origins[member])
+            if not circuit.partition_joint[partition]:
+                _write_students(circuit, counts, partition, member, origins[member])
         for child in range(n_children):
             for member in range(n):
                 urn = counts.product_urn[origins[member]] + child if origins[member] >= 0 else -1

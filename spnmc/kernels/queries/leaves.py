@@ -20,6 +20,7 @@ from spnmc.kernels.base.simd import (
     to_float32,
 )
 from spnmc.kernels.base.struct import LANES
+from spnmc.kernels.queries.joint_leaves import add_joint_to_row, add_joint_to_tile
 from spnmc.kernels.queries.nodes import members_of, outcomes_of, reals_of, students_of, weights_of
 from spnmc.kernels.queries.structs import STUDENT, CircuitArrays, Pass, Tiles
 from spnmc.kernels.queries.tiles import masks_of, real_of
@@ -95,7 +96,7 @@ def _lone_row(
         for active in range(n_active):
             exponent += load_lanes(weights, values.active_place[active] * n + member)
         leaves = shifted(students_of(circuit, partition, 0), member)
-        for place in range(n_reals):
+        for place in range(0 if circuit.partition_joint[partition] else n_reals):
             cell = real_of(tiles, 0, columns[place])
             if cell[LANES]:
                 gap, sharpness = cell[0] - load_lanes(leaves, 0), load_lanes(leaves, n)
@@ -117,9 +118,13 @@ def evaluate_leaves(
     has_reals = reals_of(circuit, partition)[1] > 0
     if values.width == 1:
         _lone_row(circuit, tiles, values, partition, n_active, out)
+        if circuit.partition_joint[partition]:
+            add_joint_to_row(circuit, tiles, values, partition, out)
     else:
         _discrete_lanes(circuit, values, partition, n_active, out)
-        if has_reals:
+        if circuit.partition_joint[partition]:
+            add_joint_to_tile(circuit, tiles, tile, values, partition, out)
+        elif has_reals:
             _real_lanes(circuit, tiles, tile, partition, out)
     if has_reals or values.has_factors:
         for place in range(0, n * values.width, LANES):

@@ -19,6 +19,8 @@ from spnmc.kernels.base.simd import (
 from spnmc.kernels.base.struct import LANES, Float32s, Float64s, Int32s, Struct
 from spnmc.kernels.network.structs import NONE
 from spnmc.kernels.queries.flows import add_lanes
+from spnmc.kernels.queries.joint import load_cells
+from spnmc.kernels.queries.joint_leaves import condition, hole_gap, write_holes
 from spnmc.kernels.queries.leaves import evaluate_leaves
 from spnmc.kernels.queries.nodes import (
     chances_of,
@@ -85,7 +87,7 @@ def _add_modes(circuit: CircuitArrays, holes: Any, partition: int, out: Any) -> 
             add_lanes(out, member, is_missing, mode)
         weights = shifted(weights, n_levels * n)
     columns, n_reals = reals_of(circuit, partition)
-    for place in range(n_reals):
+    for place in range(0 if circuit.partition_joint[partition] else n_reals):
         is_missing = to_float32(lane_flags(holes[columns[place]]))
         for member in range(n if holes[columns[place]] else 0):
             add_lanes(out, member, is_missing, student_at(circuit, partition, member, place)[3])
@@ -130,11 +132,26 @@ def _fill_modes(circuit: CircuitArrays, partition: int, member: int, cells: Any)
 
 
 @routine
-def _follow_picks(circuit: CircuitArrays, found: Completions, lane: int, cells: Any) -> None:
+def _fill_joint_mode(
+    circuit: CircuitArrays, values: Pass, partition: int, member: int, lane: int, cells: Any
+) -> None:
+    n_holes, slot = values.joint_n_holes[lane], condition(circuit, values, partition, member, lane)
+    for hole in range(n_holes - 1, -1, -1):
+        values.joint_centre[hole] = hole_gap(values, n_holes, hole, slot, values.joint_centre)
+    write_holes(circuit, values, partition, member, lane, cells)
+
+
+@routine
+def _follow_picks(
+    circuit: CircuitArrays, tiles: Tiles, tile: int, values: Pass, found: Completions, lane: int
+) -> None:
+    cells = shifted(found.cells, (tiles.first_row + tile * LANES + lane) * circuit.n_columns)
     found.path[0], height = circuit.root_sum, 1
     while height:
         partition, member = place_of(circuit, found.sum_pick[found.path[height - 1] * LANES + lane])
         _fill_modes(circuit, partition, member, cells)
+        if circuit.partition_joint[partition] and load_cells(circuit, tiles, tile, values, partition, lane):
+            _fill_joint_mode(circuit, values, partition, member, lane, cells)
         n_children = children_of(circuit, partition)[1]
         for child in range(n_children):
             found.path[height - 1 + child] = sum_of(circuit, partition, member, child)
@@ -160,4 +177,4 @@ def complete_tiles(
                 value = values.spare[lane] + circuits.log_weight[index] * LOG2_E
                 if value > found.best[row]:
                     found.best[row] = value
-                    _follow_picks(circuit, found, lane, shifted(found.cells, row * circuit.n_columns))
+                    _follow_picks(circuit, tiles, tile, values, found, lane)

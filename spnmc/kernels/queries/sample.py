@@ -10,8 +10,9 @@ from spnmc.kernels.base.rng import Stream, uniform
 from spnmc.kernels.base.simd import load_chunk, lowest_bit, shifted, to_bits
 from spnmc.kernels.base.struct import CHUNK, LANES, Constant, Float32s, Int32s, Int64s, Struct
 from spnmc.kernels.network.structs import CellArrays
+from spnmc.kernels.queries.joint import load_cells
+from spnmc.kernels.queries.joint_leaves import draw_joint
 from spnmc.kernels.queries.nodes import (
-    Student,
     chances_of,
     children_of,
     discretes_of,
@@ -25,8 +26,7 @@ from spnmc.kernels.queries.nodes import (
 from spnmc.kernels.queries.structs import CircuitArrays, Pass, Tiles
 from spnmc.kernels.queries.tiles import load_tile
 from spnmc.kernels.queries.upward import upward
-
-LARGEST_REAL = 1e15  # as a table's cells are
+from spnmc.kernels.queries.vectors import bounded
 
 
 class Samples(Struct):
@@ -135,14 +135,28 @@ def student_gap(stream: Stream, sharpness: float, power: float) -> float:
             return x * math.sqrt(excess / (radius * sharpness))
 
 
-@inline
-def bounded(z: float) -> float:
-    return min(max(z, -LARGEST_REAL), LARGEST_REAL)
-
-
-@inline
-def draw_student(stream: Stream, student: Student) -> float:
-    return bounded(student[0] + student_gap(stream, np.float64(student[1]), np.float64(student[2])))
+@routine
+def fill_reals(
+    circuit: CircuitArrays,
+    tiles: Tiles,
+    values: Pass,
+    samples: Samples,
+    partition: int,
+    member: int,
+    lane: int,
+    cells: Any,
+) -> None:
+    """Draw a product's own real cells, given those that this lane of the first tile has."""
+    if circuit.partition_joint[partition]:
+        load_cells(circuit, tiles, 0, values, partition, lane)
+        draw_joint(circuit, values, samples, partition, member, lane, cells)
+        return
+    columns, n_reals = reals_of(circuit, partition)
+    for place in range(n_reals):
+        centre, sharpness, power, _ = student_at(circuit, partition, member, place)
+        cells[columns[place]] = bounded(
+            centre + student_gap(samples, np.float64(sharpness), np.float64(power))
+        )
 
 
 @routine
@@ -189,8 +203,5 @@ def sample_rows(
             for step in range(draw_path(circuit, values, samples, lane)):
                 partition, member = place_of(circuit, samples.path[step])
                 fill_discrete(circuit, samples, partition, member, cells)
-                columns, n_reals = reals_of(circuit, partition)
-                for place in range(n_reals):
-                    cells[columns[place]] = draw_student(
-                        samples, student_at(circuit, partition, member, place)
-                    )
+                if reals_of(circuit, partition)[1]:
+                    fill_reals(circuit, tiles, values, samples, partition, member, lane, cells)

@@ -1,6 +1,6 @@
 """Score rows."""
 
-from spnmc.kernels.base.jit import kernel, routine
+from spnmc.kernels.base.jit import inline, kernel, routine
 from spnmc.kernels.base.maths import LOG2_E, exp2, maximum, precise_log
 from spnmc.kernels.base.simd import Vec, load_lanes, select, store, to_float32, to_float64
 from spnmc.kernels.base.struct import LANES
@@ -23,6 +23,14 @@ def add_to_total(values: Pass, log_weight: float, totals: Totals, row: int) -> t
     return select(new > old, larger, odds * larger), select(new > old, odds * larger, larger)
 
 
+@inline
+def record(circuits: Circuits, values: Pass, totals: Totals, index: int, row: int) -> None:
+    if totals.stride:
+        store(totals.by_circuit, index * totals.stride + row, load_lanes(values.log_prob, 0))
+    else:
+        add_to_total(values, circuits.log_weight[index], totals, row)
+
+
 @kernel
 def score_tiles(
     circuits: Circuits, tiles: Tiles, values: Pass, totals: Totals, first: int, last: int
@@ -32,8 +40,4 @@ def score_tiles(
         circuit = circuit_at(circuits.address[index])
         for tile in range(count_tiles(tiles)):
             upward(circuit, tiles, tile, values)
-            row = tiles.first_row + tile * LANES
-            if totals.stride:
-                store(totals.by_circuit, index * totals.stride + row, load_lanes(values.log_prob, 0))
-            else:
-                add_to_total(values, circuits.log_weight[index], totals, row)
+            record(circuits, values, totals, index, tiles.first_row + tile * LANES)

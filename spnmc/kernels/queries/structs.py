@@ -8,9 +8,16 @@ An *outcome* is one value of a discrete cell; a binary cell has two, 0 and 1.
 
 from __future__ import annotations
 
-from spnmc.kernels.base.struct import Bytes, Constant, Float32s, Float64s, Int32s, Int64s, Struct
+from typing import Any
+
+from spnmc.kernels.base.struct import CHUNK, Bytes, Constant, Float32s, Float64s, Int32s, Int64s, Struct
 
 STUDENT = 4  # numbers of a real leaf: (centre, sharpness, power, log2 peak), as in `student_of`
+
+
+def group_room(size: Any) -> Any:
+    """The numbers that a group of joint leaves, of so many cells, takes in each of its pools."""
+    return CHUNK * (size * (size + 6) // 2 + 4) * (size > 0)
 
 
 class CircuitArrays(Struct):
@@ -36,6 +43,8 @@ class CircuitArrays(Struct):
     partition_sum_start: Int32s  # of [children, members]
     partition_leaf_start: Int64s  # of `leaf_chance` and `leaf_weight`
     partition_student_start: Int64s  # in leaves
+    partition_joint: Int32s  # how many real cells it has if they share a leaf, or 0
+    partition_joint_start: Int64s
 
     product_partition: Int32s
     product_origin: Int32s  # its number in the draw; negative if it stands for products not yet born
@@ -50,7 +59,9 @@ class CircuitArrays(Struct):
 
     leaf_chance: Float32s  # [members, outcomes] for each partition
     leaf_weight: Float32s  # [outcomes, members] added to the bias. A binary 0's place is a missing cell's
-    leaf_student: Float32s  # [real cells, STUDENT, members]
+    leaf_student: Float32s  # [real cells, STUDENT, members]; under a joint leaf, each cell's marginal
+    leaf_joint: Float64s  # see `joint` for these two
+    leaf_root: Float32s
 
 
 class Circuits(Struct):
@@ -96,6 +107,16 @@ class Pass(Struct):
     active_place: Int32s
     spare: Float32s  # [LANES]
     log_prob: Float64s  # [LANES] in nats
+
+    at_mode: Constant  # a joint leaf's holes are maximised, and not summed out
+    joint_cell: Float32s  # [cells, LANES] of one partition
+    joint_order: Int32s  # [LANES, MOST_JOINT]
+    joint_n_holes: Int32s  # [LANES]
+    joint_gap: Float64s  # [cells, CHUNK]; this and the rest are of one lane, and one group of leaves
+    joint_matrix: Float64s  # [holes, holes + 1, CHUNK]
+    joint_square: Float64s  # [CHUNK]
+    joint_centre: Float64s  # [holes, CHUNK]
+    joint_spread: Float64s
 
 
 class Totals(Struct):

@@ -13,6 +13,7 @@ from spnmc.kernels.base.simd import Vec, Vector, fma, intrinsic, reinterpret, se
 from spnmc.kernels.queries.structs import CircuitArrays
 
 ZERO, ONE, IMPOSSIBLE = np.float32(0.0), np.float32(1.0), np.float32(-np.inf)
+LARGEST_REAL = 1e15  # as a table's cells are
 _CIRCUIT = CircuitArrays()._numba_type_  # type: ignore[attr-defined]
 _I32 = ir.IntType(32)
 
@@ -72,6 +73,11 @@ def gather(typing: Any, array: Any, places: Any) -> Any:
         return picked
 
     return vector(array, places), lower
+
+
+@inline
+def bounded(z: float) -> float:
+    return min(max(z, -LARGEST_REAL), LARGEST_REAL)
 
 
 @inline

@@ -1,0 +1,210 @@
+"""Write a partition's joint leaves, evaluate them on a tile, and fill a row's holes from one."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from spnmc.kernels.base.jit import inline, kernel, routine
+from spnmc.kernels.base.rng import Stream, log_gamma_variate, normal
+from spnmc.kernels.base.simd import Vec, fill_chunk, fill_lanes, fma, load_lanes, lowest_bit, shifted, store
+from spnmc.kernels.base.struct import CHUNK, LANES, Float32s, Float64s
+from spnmc.kernels.network.joint import log_norm, precision_of, row_of, write_leaf
+from spnmc.kernels.network.structs import JointWork
+from spnmc.kernels.queries.joint import (
+    at,
+    centre_place,
+    eliminate_holes,
+    holed_density,
+    joint_of,
+    load_cells,
+    matrix_row,
+    order_of,
+    precision_place,
+    root_of,
+)
+from spnmc.kernels.queries.nodes import members_of, reals_of, students_of
+from spnmc.kernels.queries.structs import CircuitArrays, Pass, Tiles
+from spnmc.kernels.queries.tiles import count_lanes, holes_of, real_of
+from spnmc.kernels.queries.vectors import ZERO, bounded, log2_above_one
+
+
+class JointStudents(JointWork):
+    """The multivariate t of each member of one partition."""
+
+    dof: Float64s
+    centre: Float64s  # [members, d]
+    spread: Float64s  # [members, d, d]
+    leaf: Float64s  # this and the next are scratch for `write_leaf`
+    root: Float32s
+
+
+@routine
+def _copy_leaf(source: JointStudents, centre: Any, size: int, joint: Any, root: Any) -> None:
+    """From what `write_leaf` left, into a member's places in its group."""
+    for place in range(size + 2):
+        joint[place * CHUNK] = source.leaf[place]
+    for i in range(size):
+        joint[centre_place(size, i) * CHUNK] = centre[i]
+        for j in range(i + 1):
+            joint[precision_place(size, i, j) * CHUNK] = precision_of(source.leaf, size)[i * size + j]
+    root[0], root[CHUNK] = -0.5 * (source.leaf[0] + size), source.leaf[1 + size]
+    for i in range(size):
+        pair, offset = shifted(root, (2 + (i & ~1) * ((i >> 1) + 2) + (i & 1)) * CHUNK), 0.0
+        for j in range(i + 1):
+            pair[(2 + 2 * j) * CHUNK] = row_of(source.joint_inverse, i)[j]
+            offset -= pair[(2 + 2 * j) * CHUNK] * centre[j]
+        pair[0] = offset
+
+
+@kernel
+def write_joint(circuit: CircuitArrays, source: JointStudents, partition: int) -> None:
+    """Also each cell's own t. The last member is repeated to fill its group."""
+    size, n = circuit.partition_joint[partition], members_of(circuit, partition)[1]
+    for member in range(-(-n // CHUNK) * CHUNK):
+        centre = shifted(source.centre, min(member, n - 1) * size)
+        if member < n:
+            spread, dof = shifted(source.spread, member * size * size), source.dof[member]
+            norm = log_norm(dof, 1)
+            for i in range(size):
+                leaf, own = shifted(students_of(circuit, partition, i), member), spread[i * size + i]
+                leaf[0], leaf[n], leaf[2 * n] = centre[i], 1.0 / own, 0.5 * (dof + 1.0)
+                leaf[3 * n] = norm - 0.5 * math.log2(own)
+                for j in range(size):
+                    row_of(source.joint_matrix, i)[j] = spread[i * size + j]
+            write_leaf(source, size, dof, source.leaf, source.root, True)
+        _copy_leaf(
+            source, centre, size, joint_of(circuit, partition, member), root_of(circuit, partition, member)
+        )
+
+
+@inline
+def _whole_lanes(cells: Any, root: Any, size: int) -> Vec:
+    """One member's density, for a tile."""
+    pair, square = shifted(root, 2 * CHUNK), fill_lanes(ZERO)
+    for row in range(0, size, 2):
+        first, second = fill_lanes(pair[0]), fill_lanes(pair[CHUNK])
+        for place in range(min(row + 2, size)):
+            x, pair = load_lanes(cells, place * LANES), shifted(pair, 2 * CHUNK)
+            first, second = fma(x, pair[0], first), fma(x, pair[CHUNK], second)
+        square, pair = fma(first, first, fma(second, second, square)), shifted(pair, 2 * CHUNK)
+    return fma(log2_above_one(square), root[0], root[CHUNK])
+
+
+@inline
+def _whole_group(cells: Any, root: Any, size: int) -> Vec:
+    """A group's densities, for a lone row. It rounds as `_whole_lanes` does."""
+    pair, square = 2, fill_chunk(ZERO)
+    for row in range(0, size, 2):
+        first, second = at(root, pair), at(root, pair + 1)
+        for place in range(min(row + 2, size)):
+            x, pair = cells[place * LANES], pair + 2
+            first, second = fma(x, at(root, pair), first), fma(x, at(root, pair + 1), second)
+        square, pair = fma(first, first, fma(second, second, square)), pair + 2
+    return fma(log2_above_one(square), at(root, 0), at(root, 1))
+
+
+@routine
+def add_joint_to_row(circuit: CircuitArrays, tiles: Tiles, values: Pass, partition: int, out: Any) -> None:
+    size, n_holes = circuit.partition_joint[partition], load_cells(circuit, tiles, 0, values, partition, 0)
+    for member in range(0, members_of(circuit, partition)[1], CHUNK):
+        if n_holes:
+            density = holed_density(values, joint_of(circuit, partition, member), size, 0)
+        else:
+            density = _whole_group(values.joint_cell, root_of(circuit, partition, member), size)
+        store(out, member, at(shifted(out, member), 0) + density)
+
+
+@routine
+def add_joint_to_tile(
+    circuit: CircuitArrays, tiles: Tiles, tile: int, values: Pass, partition: int, out: Any
+) -> None:
+    (columns, size), n, holed = reals_of(circuit, partition), members_of(circuit, partition)[1], 0
+    for place in range(size):
+        store(values.joint_cell, place * LANES, load_lanes(real_of(tiles, tile, columns[place]), 0))
+        holed |= holes_of(tiles, tile)[columns[place]]
+    used = (1 << count_lanes(tiles, tile)) - 1
+    holed &= used
+    for lane in range(LANES if holed else 0):
+        values.spare[lane] = 1 - (holed >> lane & 1)
+        if holed >> lane & 1:
+            load_cells(circuit, tiles, tile, values, partition, lane)
+    for member in range(n if holed != used else 0):
+        density = _whole_lanes(values.joint_cell, root_of(circuit, partition, member), size)
+        if holed:
+            density *= load_lanes(values.spare, 0)
+        store(out, member * LANES, load_lanes(out, member * LANES) + density)
+    for first in range(0, n if holed else 0, CHUNK):
+        group, lanes = joint_of(circuit, partition, first), holed
+        while lanes:
+            lane, lanes = lowest_bit(lanes), lanes & (lanes - 1)
+            store(values.spare, 0, holed_density(values, group, size, lane))
+            for member in range(first, min(first + CHUNK, n)):
+                out[member * LANES + lane] += values.spare[member - first]
+
+
+@routine
+def _draw_whole(
+    circuit: CircuitArrays, stream: Stream, partition: int, member: int, gaps: Any, width: float
+) -> None:
+    """Solve W gaps = width * noise."""
+    root = root_of(circuit, partition, member)
+    for i in range(circuit.partition_joint[partition]):
+        row, rest = shifted(root, (4 + (i & ~1) * ((i >> 1) + 2) + (i & 1)) * CHUNK), width * normal(stream)
+        for j in range(i):
+            rest -= row[2 * j * CHUNK] * gaps[j]
+        gaps[i] = rest / row[2 * i * CHUNK]
+
+
+@inline
+def hole_gap(values: Pass, n_holes: int, hole: int, slot: int, gaps: Any) -> float:
+    """After `eliminate_holes`: a hole's likeliest gap from its centre, given the `gaps` of later holes."""
+    row = shifted(matrix_row(values, n_holes, hole), slot)
+    pull = row[n_holes * CHUNK]
+    for later in range(hole + 1, n_holes):
+        pull += row[later * CHUNK] * gaps[later]
+    return -pull * row[hole * CHUNK]
+
+
+@inline
+def condition(circuit: CircuitArrays, values: Pass, partition: int, member: int, lane: int) -> int:
+    """After `load_cells`: eliminate a lane's holes in this member's group, and return its slot there."""
+    slot = member % CHUNK
+    eliminate_holes(
+        values, joint_of(circuit, partition, member - slot), circuit.partition_joint[partition], lane
+    )
+    return slot
+
+
+@inline
+def write_holes(
+    circuit: CircuitArrays, values: Pass, partition: int, member: int, lane: int, cells: Any
+) -> None:
+    """From their gaps, in `joint_centre`."""
+    (columns, size), order = reals_of(circuit, partition), order_of(values, lane)
+    for hole in range(values.joint_n_holes[lane]):
+        centre = joint_of(circuit, partition, member)[centre_place(size, order[hole]) * CHUNK]
+        cells[columns[order[hole]]] = bounded(centre + values.joint_centre[hole])
+
+
+@inline
+def _chi(stream: Stream, dof: float) -> float:
+    return math.exp(0.5 * max(log_gamma_variate(stream, 0.5 * dof), -200.0)) * math.sqrt(2.0)
+
+
+@routine
+def draw_joint(
+    circuit: CircuitArrays, values: Pass, stream: Stream, partition: int, member: int, lane: int, cells: Any
+) -> None:
+    """After `load_cells`: draw a lane's holes, given its other cells."""
+    size, n_holes, gaps = circuit.partition_joint[partition], values.joint_n_holes[lane], values.joint_centre
+    width = 1.0 / _chi(stream, joint_of(circuit, partition, member)[0] + size - n_holes)
+    if n_holes == size:
+        _draw_whole(circuit, stream, partition, member, gaps, width)
+    elif n_holes:
+        slot = condition(circuit, values, partition, member, lane)
+        width *= math.sqrt(1.0 + values.joint_square[slot])
+        for hole in range(n_holes - 1, -1, -1):
+            deviation = np.sqrt(matrix_row(values, n_holes, hole)[hole * CHUNK + slot])
+            gaps[hole] = hole_gap(values, n_holes, hole, slot, gaps) + width * deviation * normal(stream)
+    write_holes(circuit, values, partition, member, lane, cells)
