@@ -190,7 +190,7 @@ def _expect_within(
 
     mixture.share(work, [_ONE_ROW], 1)
     expected, n_discrete = read_averages(averages, outcomes, 1, curves), mixture.columns.n_discrete
-    for cell in np.flatnonzero(~np.isnan(known)):
+    for cell in np.flatnonzero(~np.isnan(known)).tolist():
         if (real := cell - n_discrete) >= 0:
             expected.mean[0, real] = known[cell] if curves is None else curves.at(real, known[cell])
             expected.deviation[0, real] = 0.0

@@ -46,7 +46,9 @@ def mutual_information(mixture: Mixture, chosen: np.ndarray, bins: int, threads:
         n = min(max(COUNTED_PAIRS // len(pairs), FEWEST_SAMPLES), MOST_SAMPLES)
         own_cuts = cuts[chosen[places] - mixture.columns.n_discrete]
         parts = _sampled(mixture, chosen[places], n, rng, threads)
-        codes = np.hstack([np.uint8(list(map(np.searchsorted, own_cuts, part.T))) for part in parts])
+        codes = np.hstack(
+            [np.array(list(map(np.searchsorted, own_cuts, part.T)), np.uint8) for part in parts]
+        )
         for (a, b), (first, second) in zip(pairs, ends.reshape(-1, 2), strict=True):
             nats[a, b] = nats[b, a] = _counted(codes[first], codes[second], bins)
     return nats

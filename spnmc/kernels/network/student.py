@@ -5,16 +5,19 @@ to the squared deviations. That keeps the variance of repeated values away from 
 """
 
 import math
+from typing import Any
 
 from spnmc.kernels.base.jit import inline, routine
 from spnmc.kernels.base.maths import LOG2_E, log2_of_one_plus
 from spnmc.kernels.base.simd import Vec, fma
 from spnmc.kernels.network.structs import Network
 
+RealPriors = Any  # a struct with a `real_prior` and a `real_blur`
+
 
 @inline
 def posterior_of(
-    net: Network, real: int, n: float, total: float, squares: float
+    net: RealPriors, real: int, n: float, total: float, squares: float
 ) -> tuple[float, float, float, float]:
     """(mean, kappa, shape, rate), given the moments of the leaf's rows."""
     mean, kappa = net.real_prior[4 * real], net.real_prior[4 * real + 1]
@@ -26,7 +29,7 @@ def posterior_of(
 
 @routine
 def student_of(
-    net: Network, real: int, n: float, total: float, squares: float
+    net: RealPriors, real: int, n: float, total: float, squares: float
 ) -> tuple[float, float, float, float]:
     """log2 density(x) = peak - power * log2(1 + sharpness * (x - centre)**2)"""
     centre, kappa, shape, rate = posterior_of(net, real, n, total, squares)

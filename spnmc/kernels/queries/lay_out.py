@@ -70,7 +70,7 @@ def _write_sum(circuit: CircuitArrays, counts: Counts, node: int, scope: int, ur
     if urn >= 0:
         for edge in range(counts.urn_edge_start[urn], counts.urn_edge_start[urn + 1]):
             count = np.float64(counts.edge_count[edge])
-            weight = _weight(counts, count, counts.is_drawn != 0 and count > 0.0)
+            weight = _weight(counts, count, counts.is_drawn != 0) if count else 0.0
             circuit.edge_product[last] = counts.product_new[counts.edge_product[edge]]
             circuit.edge_weight[last] = weight
             last, total = last + 1, total + weight
