@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from spnmc.cells.rows import Cells
-from spnmc.columns.infer import Kinds
+from spnmc.columns.infer import Bounds, Kinds
 from spnmc.columns.reading import read_cells
 from spnmc.columns.schema import Schema
 from spnmc.columns.training import read_training
@@ -56,6 +56,7 @@ def fit(
     progress: Reporter | bool | None = None,
     *,
     kinds: Kinds = None,
+    bounds: Bounds = None,
     read_options: ReadOptions | None = None,
     force: bool = False,
     checkpoint_every: float | None = None,
@@ -68,6 +69,7 @@ def fit(
     `alpha`, `gamma` and `leaf_prior` are inferred unless given. `chains`, `sweeps`, `burn_in` and `thin`
     follow from `effort` unless given. `valid` holds rows on which the chains are weighed. `checkpoint` is
     a run file, saved as the fit goes; only `force` overwrites one. `chain` runs one chain, for `merge`.
+    `kinds` and `bounds`, as {column: (low, high)}, override what is inferred of the columns.
 
     After `max_time` seconds it returns the work so far. Ctrl-C and SIGTERM save it, and then raise
     `Interrupted` or `Terminated`. The last of `run.provenance` says under "stopped" what stopped it.
@@ -84,7 +86,7 @@ def fit(
     if chain is not None and seed is None:
         raise SpnmcError("chain needs a seed: the same one in every task, so that their files can be merged")
     with _writer(checkpoint, force) as writer:
-        schema, cells = read_training(data, kinds, options=read_options)
+        schema, cells = read_training(data, kinds, options=read_options, bounds=bounds)
         settings = options.model_settings(schema, model, partitions, alpha, gamma, leaf_prior, seed)
         default = plan.default_schedule(cells, effort, model, settings.partitions)
         settings = options.with_schedule(settings, default, chains, sweeps, burn_in, thin)

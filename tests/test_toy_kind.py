@@ -35,7 +35,7 @@ class Logarithmic(Ordered):
 
 @pytest.fixture
 def registered():
-    KINDS.append(Logarithmic)
+    KINDS.insert(0, Logarithmic)
     yield
     KINDS.remove(Logarithmic)
 

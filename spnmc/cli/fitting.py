@@ -20,6 +20,10 @@ def fit(args: Namespace) -> None:
         args.table,
         checkpoint=args.output,
         kinds=dict(args.kind or ()),
+        bounds={
+            column: tuple(None if end == "none" else end for end in ends)
+            for column, *ends in args.bounds or ()
+        },
         **_same(args, "effort", "valid", "chains", "burn_in", "thin", "batch_size", "chain"),
         **_model(args),
         **_running(args),

@@ -60,7 +60,14 @@ def _add_fitting(command: Any) -> None:
         type=flags.kind,
         action="append",
         metavar="[COLUMN=]KIND",
-        help="binary, categorical, real or ignore; may be repeated",
+        help="binary, categorical, real, date, day-first, month-first or ignore; may be repeated",
+    )
+    add(
+        "--bounds",
+        nargs=3,
+        action="append",
+        metavar=("COLUMN", "LOW", "HIGH"),
+        help="what a column's values cannot pass, with none for an open end; may be repeated",
     )
     flags.add_seed(fit)
     flags.add_model(fit, "inferred")

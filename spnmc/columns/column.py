@@ -46,7 +46,7 @@ class Column:
     """A kind is a frozen dataclass, whose fields are its JSON. See `spnmc.columns.kinds`."""
 
     tag: ClassVar[str]  # names the class in a run file
-    declared_as: ClassVar[str] = ""  # its name in `kinds=`, if that is not its tag
+    declared_as: ClassVar[tuple[str, ...] | None] = None  # its names in `kinds=`, if not its tag
 
     name: Name
     dtype: str = ""  # in the table that was fitted
@@ -59,7 +59,7 @@ class Column:
     @property
     def kind(self) -> str:
         """What the user calls it."""
-        return self.declared_as or self.tag
+        return self.tag
 
     @property
     def cells(self) -> tuple[Cell, ...]:
@@ -83,8 +83,8 @@ class Column:
         """Values as numbers. Raises `BadCell`."""
         raise NotImplementedError
 
-    def write(self, numbers: np.ndarray) -> np.ndarray:
-        """Numbers as values."""
+    def write(self, numbers: np.ndarray, like: Values | None = None) -> np.ndarray:
+        """Numbers as values: of the form that was fitted, or to go among those that they are `like`."""
         raise NotImplementedError
 
     def value_of(self, number: float) -> Any:
@@ -114,6 +114,9 @@ class Column:
     def is_unseen(self, numbers: np.ndarray) -> np.ndarray:
         """Which numbers the model can score, but can say nothing else about."""
         return np.zeros(len(numbers), bool)
+
+    def check_training(self, numbers: np.ndarray) -> None:
+        """Raises `BadCell` for a number that can be scored, but not learned from."""
 
     def with_unseen(self, values: Values, spelling: Spelling) -> Column:
         """The column with a level for each of these values that is unseen, after its other levels."""

@@ -78,7 +78,7 @@ class Labelled(Column):
     def value_of(self, number: float) -> Any:
         return (*self.labels, None)[int(number)]
 
-    def write(self, numbers: np.ndarray) -> np.ndarray:
+    def write(self, numbers: np.ndarray, like: Values | None = None) -> np.ndarray:
         """A hole, and the code of unseen labels, become NaN or None."""
         labels = self._label_array
         known = numbers < len(labels)

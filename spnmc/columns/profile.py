@@ -5,32 +5,53 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from spnmc.columns.column import MAX_CATEGORIES, not_a_number, override_hint
+from spnmc.columns.column import MAX_CATEGORIES, BadCell, not_a_number, override_hint
+from spnmc.columns.notations.finding import DATE_ORDERS, notation_of_type, notations_of_text
+from spnmc.columns.notations.moments import DIGITS, Moment, are_digit_dates, as_temporal, seconds_of
+from spnmc.columns.notations.plain import LARGEST_REAL, Notation
+from spnmc.columns.sample import RowSample
 from spnmc.errors import SpnmcError
 from spnmc.table.source import Name, Source, column_title
-from spnmc.table.values import LEADING_ZERO, Values, factorize, is_ambiguous_number, is_numeric
+from spnmc.table.values import (
+    LEADING_ZERO,
+    Spelling,
+    Values,
+    factorize,
+    is_ambiguous_number,
+    is_numeric,
+    is_temporal,
+)
 
 FEW_NUMBERS = 20  # at most this many distinct whole numbers are categories
-_MAD_TO_DEVIATION = 1.4826
-_TIE_FLOOR = 0.2
-_FINEST_RESOLUTION = 1e-4
+QUANTITY_KINDS = ("real", "date", "time", "duration", *DATE_ORDERS)
+_TEXTS_TRIED = 2000
 
 
 class Profile:
     """All that a kind is told when it is asked to `infer` a column."""
 
     def __init__(
-        self, source: Source, position: int, name: Name, declared: str | None, sample_size: int
+        self,
+        source: Source,
+        position: int,
+        name: Name,
+        declared: str | None,
+        sample_size: int,
+        rows: RowSample,
     ) -> None:
         self.source, self.position, self.name, self.declared = source, position, name, declared
         self.spelling, self.dtype, self.sample_size = source.spelling, source.dtypes[position], sample_size
         is_category = declared == "categorical" or source.is_category(position)
         self.max_numbers = MAX_CATEGORIES if is_category else FEW_NUMBERS
         self.in_binary_table = False
+        self.bounds: tuple[float, ...] = ()  # as the user gave them
+        self.rows = rows
+        self._typed: Notation | None = None  # of values that are times by their own type
         self.notices: list[str] = []
         self.counts: Counter[Any] | None = Counter()  # of each observed value; None once there are too many
         self.missing_marks: Counter[str] = Counter()
@@ -60,17 +81,86 @@ class Profile:
 
     @property
     def holds_labels(self) -> bool:
-        """Words, codes such as 007, or what a frame types as categories."""
+        """Words, codes such as 007, digits that a frame types as text, or what it types as categories."""
+        if type(self.notation) is not Notation:
+            return False
         is_padded = any(
             isinstance(x, str) and x.isdigit() and LEADING_ZERO.match(x) for x in self.counts or ()
         )
-        return bool(self.n_words or (is_padded and self.whole) or self.source.is_category(self.position))
+        family = self.source.type(self.position).family
+        return bool(self.n_words or ((is_padded or family == "text") and self.whole) or family == "category")
 
     @property
     def holds_few_whole_numbers(self) -> bool:
         """Few, and they repeat or lie close together."""
         n_distinct, is_dense = self.n_distinct, self.highest - self.lowest <= FEW_NUMBERS
-        return self.whole and n_distinct <= FEW_NUMBERS and (is_dense or 2 * n_distinct <= self.n_observed)
+        is_few = n_distinct <= FEW_NUMBERS and (is_dense or 2 * n_distinct <= self.n_observed)
+        return self.whole and is_few and type(self.notation) is Notation
+
+    @property
+    def may_be_quantity(self) -> bool:
+        return self.declared in QUANTITY_KINDS or (self.declared is None and not self.holds_labels)
+
+    @cached_property
+    def notation(self) -> Notation:
+        """How its quantities are written, if it has any."""
+        notation = self._typed or self._notation_of_text()
+        if isinstance(notation, Moment):
+            notation = notation.by_month(self._read(notation))
+        if self.declared in QUANTITY_KINDS[1:] and notation.kind == "real":
+            raise self.error(
+                f"its values cannot be read as {self.declared}: write them as 2024-03-01 08:30:00"
+            )
+        return notation
+
+    def _notation_of_text(self) -> Notation:
+        are_few = self.n_distinct <= FEW_NUMBERS and 2 * self.n_distinct <= self.n_observed
+        if not self.declared and (are_few or self.source.is_category(self.position)):
+            return Notation()
+        if not self.n_words:
+            are_dates = self.whole and self.declared != "real" and are_digit_dates(self._read(Notation()))
+            return Moment(DIGITS) if are_dates and (self.n_numbers >= 5 or self.declared) else Notation()
+        distinct = list(self.counts or factorize(self.rows.column(self.position))[0])
+        tried = [x for x in distinct[:: 1 + len(distinct) // _TEXTS_TRIED] if not self.spelling.is_missing(x)]
+        found = notations_of_text(tried, self.spelling, self.declared)
+        if len(found) > 1 and found[0].kind == "date":
+            hints = [override_hint(self.name, order) for order in DATE_ORDERS]
+            raise self.error(
+                f"in {tried[0]!r}, the day or the month may come first: give {' or '.join(hints)}"
+            )
+        if len(found) > 1:
+            raise self.error(
+                f"the comma in {tried[0]!r} may mark decimals or thousands: give --decimal , or . (decimal=)"
+            )
+        return found[0] if found else Notation()
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        """Its observed numbers, or a sample of them."""
+        return self._read(self.notation)
+
+    def _read(self, notation: Notation) -> np.ndarray:
+        """What cannot be read is passed over: encoding the table then names its row."""
+        if not self.n_words:
+            ends = [
+                end for end in (self.lowest, self.highest) if self._stride > 1 and end not in self._sample
+            ]
+            numbers = np.append(self._sample, ends)
+            numbers = numbers[np.abs(numbers) <= LARGEST_REAL]
+            return notation.read(
+                as_temporal(numbers, notation.numpy_kind) if self._typed else numbers, self.spelling
+            )
+        if self.counts is None:
+            distinct, places = factorize(self.rows.column(self.position))
+            counts = np.bincount(places, minlength=len(distinct))
+        else:
+            distinct, counts = list(self.counts), np.array(list(self.counts.values()))
+            counts = -(-counts * self.sample_size // max(counts.sum(), self.sample_size))
+        try:
+            numbers = notation.read(distinct, self.spelling)
+        except BadCell:
+            numbers = np.array([_read_or_hole(notation, value, self.spelling) for value in distinct])
+        return np.repeat(numbers, counts * ~np.isnan(numbers))
 
     def error(self, message: str, row: int | None = None) -> SpnmcError:
         return self.source.error(message, row, self.position)
@@ -89,6 +179,10 @@ class Profile:
             )
 
     def add(self, values: Values, row_numbers: Sequence[int]) -> None:
+        if is_temporal(values) and len(values) and not self.n_words and self.declared != "categorical":
+            self._typed = notation_of_type(values[0], self.source.type(self.position).family)
+            values = seconds_of(np.asarray(values))
+            self.first_stray = self.first_stray or (row_numbers[0], 0.0)
         if is_numeric(values):
             numbers = np.asarray(values, np.float64)
             is_observed = ~np.isnan(numbers)
@@ -117,6 +211,8 @@ class Profile:
                     self.missing_marks[value.strip()] += count
                 continue
             meaning = self.spelling.meaning(value)
+            if meaning is None and self.declared != "categorical" and (typed := notation_of_type(value, "")):
+                self._typed, meaning = typed, ""  # counted like a word
             if meaning is None:
                 self.other_type = type(value).__name__
                 continue
@@ -156,22 +252,9 @@ class Profile:
     def numbers_are_distinct(self) -> bool:
         return len(np.unique(self._sample)) == len(self._sample)
 
-    def standardisation(self) -> tuple[float, float, float]:
-        """Centre, scale and standardised resolution. A change of unit changes only the first two."""
-        sample = self._sample[np.abs(self._sample) < 1e301]  # the rest are refused when encoded
-        if not len(sample):
-            return 0.0, 1.0, 1.0
-        centre = float(np.median(sample))
-        deviations = np.abs(sample - centre)
-        deviations = deviations[deviations > 1e-14 * abs(centre)]  # of a mostly-zero column, the rest count
-        span = min(self.highest - self.lowest, 1e300)
-        if len(deviations):
-            scale = _MAD_TO_DEVIATION * float(np.median(deviations))
-        else:
-            scale = span if span > 1e-14 * abs(centre) else abs(centre) or 1.0
-        with np.errstate(over="ignore"):
-            distinct, counts = np.unique(((sample - centre) / scale).clip(-1e15, 1e15), return_counts=True)
-        gap = float(np.median(np.diff(distinct))) if len(distinct) > 1 else 1.0
-        # A density is capped at 1.4 / resolution, so the floor keeps a tied value's below 1.4 / 0.2.
-        floor = _TIE_FLOOR * counts.max() / len(sample)
-        return centre, scale, float(np.float32(min(max(gap, floor, _FINEST_RESOLUTION), 1.0)))
+
+def _read_or_hole(notation: Notation, value: Any, spelling: Spelling) -> float:
+    try:
+        return notation.read([value], spelling)[0]
+    except BadCell:
+        return math.nan

@@ -61,7 +61,7 @@ class EncodedSlab:
         ):
             if place is not None:
                 rows = np.flatnonzero(np.isnan(old) & ~np.isnan(new))
-                fills[place] = Fill(rows, column.write(new[rows]))
+                fills[place] = Fill(rows, column.write(new[rows], self._slab.column(place)))
         return self._slab.fill(fills)
 
 
@@ -176,16 +176,29 @@ def encode_slabs(
                     if place is None
                     else column.read(slab.column(place), source.spelling)
                 )
+                if training:
+                    column.check_training(own)
             except BadCell as bad:
                 raise source.error(str(bad), slab.row_numbers[bad.index], place) from None
             numbers[index] = own
-            for cell, encoded in zip(schema.cells_of[index], column.encode(own), strict=True):
+            spots = places_in_steps(done, n_rows, index) if training and column.cells[-1].resolution else None
+            for cell, encoded in zip(schema.cells_of[index], column.encode(own, spots), strict=True):
                 by_cell[cell - first] = encoded
         cells = Cells.from_matrix(by_cell.T, layout.levels, layout.resolution)
         if bits is not None:
             cells = replace(cells, n_binary=n_bits, ones=bits.ones, holes=bits.holes)
         yield EncodedSlab(cells, done, source.spelling, numbers, slab, schema, places)
         done += n_rows
+
+
+def places_in_steps(first_row: int, n_rows: int, index: int) -> np.ndarray:
+    """Uniform numbers, by SplitMix64's hash of each row and the column: no seed or slab changes the cells."""
+    state = (
+        np.arange(first_row, first_row + n_rows, dtype=np.uint64) + np.uint64(index << 32 | 1 << 63)
+    ) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        state = (state ^ state >> np.uint64(shift)) * np.uint64(factor)
+    return 0.001 + 0.998 * (state >> np.uint64(11)) / 2.0**53  # off the edges, which float32 might cross
 
 
 def pack_zero_one(matrix: np.ndarray) -> Cells | None:

@@ -13,10 +13,11 @@ Record = TypeVar("Record")
 
 
 def to_record(item: Any) -> Any:
-    """Fields that have their default are left out."""
+    """Fields that have their default are left out. A class with a `tag` stores it as "kind"."""
     if is_dataclass(item):
         values = ((field, getattr(item, field.name)) for field in fields(item))
-        return {field.name: to_record(value) for field, value in values if value != field.default}
+        record = {field.name: to_record(value) for field, value in values if value != field.default}
+        return {"kind": item.tag} | record if hasattr(item, "tag") else record
     if isinstance(item, tuple) and item and (is_dataclass(item[0]) or isinstance(item[0], tuple)):
         return list(map(to_record, item))
     return item
@@ -39,6 +40,9 @@ def _readers(cls: type) -> dict[str, Callable[[Any], Any]]:
 
 def _reader(hint: Any) -> Callable[[Any], Any]:
     if isinstance(hint, type) and is_dataclass(hint):
+        if hasattr(hint, "tag"):
+            kinds = {kind.tag: kind for kind in (hint, *hint.__subclasses__())}  # type: ignore[attr-defined]
+            return lambda value: from_record(kinds[value.pop("kind")], value)
         return lambda value: from_record(hint, value)
     if get_origin(hint) is tuple:
         read_item, read_list = _reader(get_args(hint)[0]), _reader(list)

@@ -154,8 +154,7 @@ class Schema:
         return lines
 
     def to_json(self) -> str:
-        record = {field.name: to_record(getattr(self, field.name)) for field in fields(self)[1:]}
-        return json.dumps({"columns": [{"kind": c.tag} | to_record(c) for c in self.columns]} | record)
+        return json.dumps({field.name: to_record(getattr(self, field.name)) for field in fields(self)})
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Schema:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from spnmc.cells.rows import Cells, concatenate, unpack_bits
-from spnmc.columns.infer import Kinds, column_names, declared_kinds, infer_schema
+from spnmc.columns.infer import Bounds, Kinds, column_names, declared_kinds, infer_schema, set_bounds
 from spnmc.columns.profile import Profile
 from spnmc.columns.reading import encode_slabs, pack_zero_one, with_header
+from spnmc.columns.sample import RowSample
 from spnmc.columns.schema import Schema
 from spnmc.table.containers import open_source
 from spnmc.table.source import Name, Slab, Source
@@ -19,7 +20,11 @@ _SAMPLED_CELLS = 2**23
 
 
 def read_training(
-    data: Any, kinds: Kinds = None, header: bool | None = None, options: ReadOptions | None = None
+    data: Any,
+    kinds: Kinds = None,
+    header: bool | None = None,
+    options: ReadOptions | None = None,
+    bounds: Bounds = None,
 ) -> tuple[Schema, Cells]:
     """The table's schema and its encoded rows. `kinds` is one kind for all columns, or {column: kind}."""
     source = open_source(data, with_header(options, header))
@@ -32,7 +37,9 @@ def read_training(
         survey.add(slab)
     if not survey.n_rows:
         raise source.error("the table has no rows")
-    schema = infer_schema(source, names, declared, survey.finish())
+    profiles = survey.finish(bool(bounds))
+    set_bounds(bounds, names, survey.profile)
+    schema = infer_schema(source, names, declared, profiles, survey.rows)
     if survey.packed and all(column.is_zero_one for column in schema.columns):
         return schema, concatenate(survey.packed)
     slabs = encode_slabs(source, schema, list(schema.positions), training=True)
@@ -46,7 +53,7 @@ class _Survey:
         self.source, self.names, self.declared = source, names, declared
         self.profiles: dict[int, Profile] = {}
         self.packed: list[Cells] | None = []
-        self.n_rows = 0
+        self.n_rows, self.rows = 0, RowSample(source.width)
         self._zeros, self._ones = np.zeros((2, source.width), np.int64)
 
     def add(self, slab: Slab) -> None:
@@ -59,6 +66,7 @@ class _Survey:
                 return
             self._count_packed()
             self.packed = None
+        self.rows.add(slab)
         if isinstance(slab.values, np.ndarray):
             positions = np.flatnonzero(~self._count(slab.values, slice(None))).tolist()
         else:
@@ -69,7 +77,7 @@ class _Survey:
             ]
         for position in positions:
             if self.declared[position] != "ignore":
-                self._profile(position).add(slab.column(position), slab.row_numbers)
+                self.profile(position).add(slab.column(position), slab.row_numbers)
 
     def _count(self, matrix: np.ndarray, columns: slice) -> np.ndarray:
         """Count the columns that hold only 0, 1 and NaN, and say which they are."""
@@ -86,24 +94,24 @@ class _Survey:
             self._ones += ones
             self._zeros += cells.n_rows - ones - holes
 
-    def _profile(self, position: int) -> Profile:
+    def profile(self, position: int) -> Profile:
         """The column's profile, brought up to date with the cells that were only counted."""
         if position not in self.profiles:
             sample_size = min(2**16, max(2**10, _SAMPLED_CELLS // self.source.width))
             name, declared = self.names[position], self.declared[position]
-            self.profiles[position] = Profile(self.source, position, name, declared, sample_size)
+            self.profiles[position] = Profile(self.source, position, name, declared, sample_size, self.rows)
         if self._zeros[position] or self._ones[position]:
             self.profiles[position].add_zeros_and_ones(self._zeros[position], self._ones[position])
             self._zeros[position] = self._ones[position] = 0
         return self.profiles[position]
 
-    def finish(self) -> dict[int, Profile]:
+    def finish(self, has_bounds: bool) -> dict[int, Profile]:
         """The profiles of all columns but those that are plainly binary."""
-        if self.packed and set(self.declared) <= {None, "binary", "ignore"}:
+        if self.packed and not has_bounds and set(self.declared) <= {None, "binary", "ignore"}:
             return {}
         self._count_packed()
         is_empty = self._zeros + self._ones == 0
         for position, kind in enumerate(self.declared):
             if position in self.profiles or is_empty[position] or kind not in (None, "binary", "ignore"):
-                self._profile(position)
+                self.profile(position)
         return self.profiles

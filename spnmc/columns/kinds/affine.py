@@ -1,4 +1,4 @@
-"""A real column that is only centred and scaled."""
+"""A real column that is only centred and scaled. Run files of format 1 have these."""
 
 from __future__ import annotations
 
@@ -8,9 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spnmc.columns.column import Cell, Column
-from spnmc.columns.ordered import Ordered, as_whole
-from spnmc.columns.profile import Profile
+from spnmc.columns.column import Cell
+from spnmc.columns.ordered import Box, Ordered
 
 _LARGEST_STANDARDISED = 1e15  # its square still fits a float32
 
@@ -24,11 +23,13 @@ class Affine(Ordered):
     resolution: float = 1.0  # of z
     whole: bool = False
 
-    @classmethod
-    def infer(cls, profile: Profile) -> Column | None:
-        if profile.declared not in (None, "real"):
-            return None
-        return cls(profile.name, profile.dtype, *profile.standardisation(), profile.whole)
+    @property
+    def is_whole(self) -> bool:
+        return self.whole
+
+    @property
+    def step(self) -> float:
+        return float(self.whole)
 
     @property
     def cells(self) -> tuple[Cell, ...]:
@@ -50,8 +51,10 @@ class Affine(Ordered):
         decimals = 0 if self.whole else 5 - math.floor(math.log10(self.scale))  # the rest is float32's noise
         return numbers.round(decimals) if abs(decimals) < 20 else numbers
 
-    def write(self, numbers: np.ndarray) -> np.ndarray:
-        return as_whole(numbers) if self.whole else numbers
+    def _boxes_of_others(self, low: float, high: float) -> list[Box]:
+        if self.whole:
+            low, high = float(np.ceil(low)) - 0.5, float(np.floor(high)) + 0.5
+        return super()._boxes_of_others(low, high) if low < high else []
 
     def describe(self) -> str:
         return f"real, around {self.centre:.4g} with spread {self.scale:.3g}"

@@ -16,7 +16,7 @@ class Categorical(Labelled):
 
     @classmethod
     def infer(cls, profile: Profile) -> Column | None:
-        suits = profile.holds_labels or profile.holds_few_whole_numbers
+        suits = profile.holds_labels or (profile.holds_few_whole_numbers and not profile.bounds)
         if profile.declared != "categorical" and (profile.declared or not suits):
             return None
         labels = find_labels(profile)

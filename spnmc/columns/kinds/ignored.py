@@ -6,9 +6,13 @@ import re
 from dataclasses import dataclass
 
 from spnmc.columns.column import Cell, Column, override_hint
+from spnmc.columns.notations.plain import Notation
 from spnmc.columns.profile import FEW_NUMBERS, Profile
 
 _IDENTIFIER = r"(?i:(.*[\W_])?(id|key)|index|row|unnamed: \d+|__index_level_\d+__)|.*[a-z](Id|ID)"
+_MAYBE_IDENTIFIER = r"(?i).+(id|key)"  # if its numbers all differ, and it is no plain word
+_PLAIN_WORDS = r"(?i).*([psl]aid|acid|lipid|steroid|valid|solid|liquid|fluid|hybrid|covid|grid|\b[abm]id)"
+_ADDRESS = r"[^@\s]+@[^@\s]+\.[^@\s.]+"
 _QUANTITY = r"[-+(]?[$€£¥]? ?[-+]?\d[\d.,]* ?([^\d\s]{0,6})"
 
 
@@ -44,6 +48,8 @@ def _reason(profile: Profile) -> tuple[str, str | None] | None:
         return None if profile.in_binary_table and not profile.source.names else ("it is empty", None)
     if profile.first_stray is None:
         return None
+    if type(profile.notation) is not Notation:
+        return None
     profile.refuse_words_among_numbers()
     if profile.holds_labels:
         return _reason_of_text(profile)
@@ -54,9 +60,11 @@ def _reason_of_text(profile: Profile) -> tuple[str, str | None] | None:
     if profile.counts is None:
         return "it has too many different values to be categories", None
     n_labels = len(profile.counts)
+    if 2 * sum(bool(re.fullmatch(_ADDRESS, str(x).strip())) for x in profile.counts) > n_labels:
+        return "it holds e-mail addresses", "categorical"
     are_quantities = all(re.fullmatch(_QUANTITY, str(x).strip()) for x in profile.counts)
     if are_quantities and profile.n_words and n_labels > FEW_NUMBERS:
-        return "its numbers have units or signs, which must be taken off", "categorical"
+        return "its numbers have differing units or signs", "categorical"
     all_differ = n_labels == profile.n_observed >= 10
     if all_differ or n_labels > max(FEW_NUMBERS, profile.n_observed // 2):
         return "it looks like an identifier or free text", "categorical"
@@ -68,6 +76,8 @@ def _is_identifier(profile: Profile) -> bool:
         return False
     name, source, is_few = profile.name, profile.source, profile.n_distinct <= FEW_NUMBERS
     named_so = bool(source.names) and (name == profile.position or re.fullmatch(_IDENTIFIER, str(name)))
+    if re.fullmatch(_MAYBE_IDENTIFIER, str(name)) and not re.fullmatch(_PLAIN_WORDS, str(name)):
+        named_so = named_so or (profile.n_observed >= 20 and profile.numbers_are_distinct())
     counts_rows = profile.counts_up and profile.lowest in (0, 1) and not is_few
     numbers_rows = counts_rows and (profile.is_from_text or source.names)
     return bool(numbers_rows or (named_so and (not is_few or profile.numbers_are_distinct())))

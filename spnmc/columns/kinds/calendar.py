@@ -1,0 +1,148 @@
+"""Dates and timestamps, with a cell for the weekday and one for the hour beside the real cell."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from spnmc.columns.column import Column
+from spnmc.columns.kinds.number import Number
+from spnmc.columns.maps.ruler import fit_step
+from spnmc.columns.notations.moments import DAY, Moment
+from spnmc.columns.ordered import Box
+from spnmc.columns.profile import Profile
+
+HOUR, WEEK = 3600, 7 * DAY
+FEWEST_PERIODS = 8
+WEEKDAYS = ("Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday")  # from 1970-01-01
+
+
+@dataclass(frozen=True)
+class Calendar(Number):
+    """Time is cut into periods, and those into slots. A moment's *phase* is its slot's place in a period.
+
+    The real cell holds the rest: which period, and how far into the slot, stretched to a period's length.
+    """
+
+    tag = "calendar"
+
+    period: int = WEEK  # or a day
+    slot: int = DAY  # or whole hours
+
+    @classmethod
+    def infer(cls, profile: Profile) -> Column | None:
+        if (
+            not profile.may_be_quantity
+            or not isinstance(profile.notation, Moment)
+            or profile.notation.monthly
+        ):
+            return None
+        outline = cls.outline(profile)
+        distinct, counts = np.unique(np.setdiff1d(profile.numbers, outline.atoms), return_counts=True)
+        if len(distinct) < 30:
+            return None
+        step, span = fit_step(distinct, counts).step, distinct[-3] - distinct[2]
+        period, slot = WEEK if span >= FEWEST_PERIODS * WEEK else DAY, round(max(step, HOUR))
+        if (
+            span < FEWEST_PERIODS * DAY
+            or slot >= period
+            or DAY % slot
+            or (step and round(slot / step, 6) % 1)
+        ):
+            return None
+        return replace(outline, period=period, slot=slot).fitted(profile.numbers)
+
+    def _with_heaps(self, distinct: np.ndarray, counts: np.ndarray) -> Self:
+        return self
+
+    @cached_property
+    def _origin(self) -> float:
+        """The start of a period: of the first one, if there is a bound."""
+        offset = self.ruler.first / 10**self.ruler.decimals
+        return offset + (self.slot * ((self.low - offset) // self.slot) if math.isfinite(self.low) else 0)
+
+    @property
+    def _n_slots(self) -> int:
+        return self.period // self.slot
+
+    @property
+    def _phase_counts(self) -> list[int]:
+        return [count for count in (self.period // DAY, DAY // self.slot) if count > 1]
+
+    def _phases(self, numbers: np.ndarray) -> list[np.ndarray]:
+        return list(np.unravel_index((numbers // self.slot % self._n_slots).astype(int), self._phase_counts))
+
+    def _offset(self, phase: np.ndarray) -> np.ndarray:
+        """From the start of a period to that of each phase's slot."""
+        return (phase - self._origin // self.slot) % self._n_slots * self.slot
+
+    def _span(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        since = numbers - self._origin
+        starts = self._origin + since // self.period * self.period + since % self.slot * self._n_slots
+        return starts, np.full(len(numbers), self.step * self._n_slots)
+
+    @cached_property
+    def _ends(self) -> np.ndarray:
+        periods = (self.high - self._origin) // self.period + 1 if math.isfinite(self.high) else math.inf
+        return np.array(
+            [self._origin if math.isfinite(self.low) else -math.inf, self._origin + periods * self.period]
+        )
+
+    def log_jacobian(self, numbers: np.ndarray) -> np.ndarray:
+        stretch = 0.0 if self.step else math.log(self._n_slots)
+        return super().log_jacobian(numbers) + stretch * self._sorted_out(numbers)[1]
+
+    def curve(self, z: np.ndarray) -> np.ndarray:
+        return (self._place_at(z) - self.step / 2).clip(self.low, self.high)
+
+    def _decode_others(self, cells: np.ndarray) -> np.ndarray:
+        counts, first = self._phase_counts, bool(self.atoms)
+        phase = np.ravel_multi_index(
+            tuple(np.nan_to_num(cells[first : first + len(counts)]).astype(int)), counts, "clip"
+        )
+        periods, into = np.divmod(self._place_at(cells[-1].astype(float)) - self._origin, self.period)
+        start = self._origin + periods * self.period + self._offset(phase)
+        numbers = self.ruler.snap(start + into / self._n_slots - 0.499 * self.step)
+        numbers += self.period * np.ceil((self.low - numbers).clip(0) / self.period)
+        return numbers - self.period * np.ceil((numbers - self.high).clip(0) / self.period)
+
+    def _boxes_of_others(self, low: float, high: float) -> list[Box]:
+        """Within one phase z rises with time, so each has an interval. Phases that agree share a box."""
+        low, high = self.ruler.inside(max(low, self.low), min(high, self.high))
+        offsets, ends = self._offset(np.arange(self._n_slots)), []
+        for edge, is_open, side in (low, low <= self.low, -1), (high + self.step, high >= self.high, 1):
+            periods, into = divmod(0.0 if is_open else edge - self._origin, self.period)
+            places = (
+                self._origin + periods * self.period + (into - offsets).clip(0, self.slot) * self._n_slots
+            )
+            ends.append(np.full(len(offsets), side * math.inf) if is_open else self._smooth(places)[0])
+        groups: dict[Any, set[int]] = defaultdict(
+            set
+        )  # of phases, then by their last cell, then by the first
+        for phase, interval in enumerate(zip(ends[0].tolist(), ends[1].tolist(), strict=True)):
+            if low <= high and interval[0] < interval[1]:
+                groups[interval, phase // self._phase_counts[-1]].add(phase % self._phase_counts[-1])
+        days: dict[Any, set[int]] = defaultdict(set)
+        for (interval, day), levels in groups.items():
+            days[interval, frozenset(levels)].add(day)
+        first, n_cells = bool(self.atoms), len(self._phase_counts)
+        return [
+            {**dict(enumerate([own, set(levels)][-n_cells:], first)), len(self.cells) - 1: interval}
+            for (interval, levels), own in days.items()
+        ]
+
+    def level_names(self, cell: int) -> Sequence[Any]:
+        hours = [f"{start // HOUR}:00" for start in range(0, DAY, self.slot)]
+        names = [WEEKDAYS] * (self.period == WEEK) + [hours] * (self.slot < DAY)
+        place = cell - bool(self.atoms)
+        return names[place] if 0 <= place < len(names) else super().level_names(cell)
+
+    def is_valid(self) -> bool:
+        are_slots = HOUR <= self.slot < self.period and DAY % self.slot == 0 and self.period in (DAY, WEEK)
+        return super().is_valid() and are_slots and not self.heaps.values
