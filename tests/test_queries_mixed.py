@@ -130,18 +130,15 @@ def test_a_change_of_unit_changes_only_the_jacobian():
 
 
 @pytest.mark.parametrize("kind", ["repeated", "mostly zero", "constant"])
-def test_repeated_values_give_no_runaway_density(kind):
+def test_a_repeated_value_has_a_mass_near_its_share(kind):
     rng = np.random.default_rng(4)
     values = {
         "repeated": rng.integers(3, size=400) * 1.0,
         "mostly zero": np.where(rng.random(400) < 0.9, 0.0, rng.exponential(size=400)),
-        "constant": np.full(400, 2.0),
+        "constant": np.zeros(400),
     }[kind]
     posterior = quick_fit({"x": values}, kinds="real", sweeps=20)
-    (column,) = posterior.schema.modelled
-    # No more than the peak of a Gaussian with the variance of rounding to the column's step.
-    bound = -np.log(column.resolution * column.scale * np.sqrt(2 * np.pi / 12))
-    assert posterior.log_prob({"x": values}).max() < min(bound + 0.1, 4)
+    assert np.exp(posterior.log_prob({"x": [0.0]})[0]) == pytest.approx((values == 0).mean(), abs=0.02)
 
 
 def test_answers_come_in_the_users_kind_of_table(tmp_path):

@@ -50,8 +50,8 @@ def filled_chunks(rows, schema):
 
 
 def assert_filled_with_ones(table, schema, cells):
-    expected = np.nan_to_num(cells.to_matrix(), nan=1)
-    np.testing.assert_allclose(read_cells(table, schema).to_matrix(), expected, atol=0.005)
+    expected = schema.decode(np.nan_to_num(cells.to_matrix(), nan=1))
+    np.testing.assert_allclose(schema.decode(read_cells(table, schema).to_matrix()), expected, atol=0.005)
 
 
 def test_pandas_keeps_all_but_the_holes(frame):

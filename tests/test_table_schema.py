@@ -37,11 +37,11 @@ def frame():
 
 def test_kinds_are_inferred_and_described(frame):
     schema, cells = read_training(frame)
-    assert schema.names == ["height", "smokes", "sex", "flag", "grade", "income", "ward"]
-    assert (cells.n_binary, cells.levels.tolist()) == (2, [3, 7, 26])
-    assert schema.describe()[0] == "columns: 2 binary, 3 categorical, 2 real, 3 left out"
-    assert [notice.split("'")[1] for notice in schema.notices] == ["id", "note", "day"]
-    assert [schema.index(column) for column in ("height", "Height", 1, "1", -1)] == [0, 0, 0, 0, 6]
+    assert schema.names == ["height", "smokes", "sex", "flag", "grade", "income", "day", "ward"]
+    assert (cells.n_binary, cells.levels.tolist()) == (2, [3, 7, 2, 26])
+    assert schema.describe()[0] == "columns: 2 binary, 3 categorical, 1 date, 2 real, 2 left out"
+    assert [notice.split("'")[1] for notice in schema.notices] == ["id", "note"]
+    assert [schema.index(column) for column in ("height", "Height", 1, "1", -1)] == [0, 0, 0, 0, 7]
     for column in ("note", "weight", 10):
         with pytest.raises(SpnmcError, match=str(column)):
             schema.index(column)
@@ -80,7 +80,8 @@ def test_damaged_json_is_refused(change):
 
 
 def test_given_values_may_be_text(frame):
-    schema, cells = read_training(frame)
+    schema, _ = read_training(frame)
+    cells = read_cells(frame, schema)
     given = {name: str(frame[name][0]) for name in schema.names}
     np.testing.assert_array_equal(
         schema.encode(given_numbers(schema, given)).to_matrix()[0], cells.to_matrix()[0]
@@ -92,7 +93,8 @@ def test_given_values_may_be_text(frame):
 
 
 def test_scoring_matches_names_and_keeps_kinds(frame):
-    schema, cells = read_training(frame)
+    schema, _ = read_training(frame)
+    cells = read_cells(frame, schema)
     shuffled = frame.iloc[:, ::-1].drop(columns="note").assign(extra=1)
     np.testing.assert_array_equal(read_cells(shuffled, schema).to_matrix(), cells.to_matrix())
     np.testing.assert_array_equal(read_cells(frame.to_numpy()[3], schema).to_matrix(), cells.to_matrix()[3:4])
@@ -114,43 +116,6 @@ def test_numbered_columns_are_matched_by_number():
     frame = pd.DataFrame(np.eye(3))
     schema, _ = read_training(frame)
     np.testing.assert_array_equal(read_cells(frame[[2, 0, 1]], schema).to_matrix(), np.eye(3))
-
-
-def real_columns(seed):
-    random = np.random.default_rng(seed)
-    smooth = random.normal(3, 2, 500)
-    return {
-        "smooth": smooth,
-        "rounded": smooth.round(1),
-        "mostly zero": smooth * (random.random(500) < 0.1),
-        "constant": np.full(500, 2.5),
-        "outlier": np.append(smooth[1:], 1e200),
-        "far from zero": 1e6 + smooth,
-    }
-
-
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("unit", [1e-30, 2.54, 1e12])
-def test_a_change_of_unit_changes_only_the_jacobian(seed, unit):
-    matrix = np.column_stack(list(real_columns(seed).values()))
-    (schema, cells), (scaled_schema, scaled) = (
-        read_training(matrix, "real"),
-        read_training(matrix * unit, "real"),
-    )
-    np.testing.assert_allclose(scaled.reals, cells.reals, rtol=2e-7, atol=1e-9)
-    np.testing.assert_allclose(scaled.resolution, cells.resolution, rtol=1e-6)
-    jacobians = schema.log_jacobian(matrix.T, 500), scaled_schema.log_jacobian(matrix.T * unit, 500)
-    np.testing.assert_allclose(jacobians[1], jacobians[0] - 6 * np.log(unit), atol=1e-7)
-
-
-def test_no_tied_value_can_have_a_runaway_density():
-    schema, cells = read_training(real_columns(0))
-    assert np.abs(cells.reals).max() == np.float32(1e15)
-    assert schema.columns[4].scale == pytest.approx(2, rel=0.2)
-    assert cells.resolution[1] * schema.columns[1].scale == pytest.approx(0.1)
-    for values, resolution in zip(cells.reals.T, cells.resolution, strict=True):
-        commonest_share = np.unique(values, return_counts=True)[1].max() / len(values)
-        assert commonest_share * 1.4 / resolution < 7.01
 
 
 def test_a_column_that_is_zero_for_many_blocks_is_still_real(monkeypatch):

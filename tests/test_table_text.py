@@ -72,7 +72,7 @@ def test_a_resaved_file_reads_like_the_clean_one(saved, clean, change):
     other_schema, other_cells = read_training(path)
     assert other_schema.columns == schema.columns
     np.testing.assert_array_equal(other_cells.to_matrix(), cells.to_matrix())
-    np.testing.assert_array_equal(read_cells(path, schema).to_matrix(), cells.to_matrix())
+    np.testing.assert_array_equal(read_cells(path, schema, training=True).to_matrix(), cells.to_matrix())
 
 
 def test_values_and_labels(saved):
@@ -124,7 +124,9 @@ def test_a_query_keeps_the_header_and_missing_marks_of_training(saved):
     path = saved("0,1\n1.5,1\n-999,0\n2.5,1\n")
     schema, cells = read_training(path, header=True, options=ReadOptions(missing=["-999"]))
     assert np.isnan(cells.reals[1, 0])
-    np.testing.assert_array_equal(read_cells(path, Schema.from_json(schema.to_json())).reals, cells.reals)
+    np.testing.assert_array_equal(
+        read_cells(path, Schema.from_json(schema.to_json()), training=True).reals, cells.reals
+    )
 
 
 @pytest.mark.parametrize(

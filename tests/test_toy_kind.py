@@ -21,7 +21,9 @@ class Logarithmic(Ordered):
     @classmethod
     def infer(cls, profile):
         if profile.declared == cls.tag:
-            return cls(profile.name, profile.dtype, float(np.log(profile.lowest * profile.highest) / 2))
+            return cls(
+                profile.name, profile.dtype, centre=float(np.log(profile.lowest * profile.highest) / 2)
+            )
 
     def encode(self, numbers, place=None):
         return [np.log(numbers) - self.centre]

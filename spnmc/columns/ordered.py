@@ -67,7 +67,7 @@ class Ordered(Column):
 
     def show(self, number: float) -> str:
         """Briefly, for a person to read."""
-        return self.notation.spell(number)
+        return self.notation.spell(float(number))
 
     def atom_levels(self, numbers: np.ndarray) -> np.ndarray:
         """The level of each number's atom, one past those if it is none, and NaN for a hole."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from spnmc.cells.rows import Cells
 from spnmc.circuit import expectation
+from spnmc.circuit.curves import GRID, Curves
 from spnmc.circuit.mixture import Mixture, batches, hide
 from spnmc.columns.ordered import Ordered
 from spnmc.columns.schema import Numbers, Schema
@@ -28,13 +29,10 @@ class Estimates:
             for column in self.schema.modelled
         ]
 
-    def _moments(self, index: int, z: np.ndarray) -> np.ndarray:
-        column = self.schema.modelled[index]
-        assert isinstance(column, Ordered)
-        nodes, weights = np.polynomial.hermite_e.hermegauss(15)
-        values = column.curve((z[:, :1] + z[:, 1:] * nodes).ravel()).reshape(len(z), len(nodes))
-        mean = values @ weights / weights.sum()
-        return np.column_stack([mean, np.sqrt((values - mean[:, None]) ** 2 @ weights / weights.sum())])
+    @cached_property
+    def curves(self) -> Curves:
+        real_owners = (self.schema.modelled[j] for j in self.schema.owner[self.schema.layout.n_discrete :])
+        return Curves(np.array([column.curve(GRID) for column in real_owners if isinstance(column, Ordered)]))
 
     def predict(
         self, cells: Cells, index: int, threads: int | None, spread: bool = False
@@ -49,8 +47,8 @@ class Estimates:
     def _spread(self, cells: Cells, index: int, threads: int | None) -> np.ndarray:
         """The standard deviation of the distribution over draws, each weighted by weight * p(cells)."""
         log_total, mean, variance = np.full((cells.n_rows, 1), -np.inf), np.zeros(1), np.zeros(1)
-        for draw, weight in zip(self.mixture.draws, self.mixture.weights, strict=True):
-            alone = Mixture([draw], None, self.schema.layout)
+        for draw, weight in enumerate(self.mixture.weights):
+            alone = self.mixture.alone(draw)
             log_joint = alone.log_prob(cells, threads)[:, None] + np.log(weight)
             log_total = np.logaddexp(log_total, log_joint)
             share, gap = (
@@ -61,10 +59,8 @@ class Estimates:
         return np.sqrt(variance)
 
     def _of_cell(self, mixture: Mixture, cells: Cells, cell: int, threads: int | None) -> np.ndarray:
-        found = np.concatenate([part for _, part, _ in expectation.predict(mixture, cells, cell, threads)])
-        return (
-            self._moments(self.schema.owner[cell], found) if cell >= self.schema.layout.n_discrete else found
-        )
+        parts = expectation.predict(mixture, cells, cell, threads, self.curves)
+        return np.concatenate([part for _, part, _ in parts])
 
     def _distribution(self, mixture: Mixture, cells: Cells, index: int, threads: int | None) -> np.ndarray:
         """For rows that lack the column."""
@@ -108,22 +104,21 @@ class Estimates:
 
     def marginals(self, row: Cells) -> dict[int, np.ndarray]:
         """The distribution of each column that one row lacks."""
-        by_cell, found = expectation.marginals(self.mixture, row), {}
+        by_cell, found = expectation.marginals(self.mixture, row, self.curves), {}
         for index, own in enumerate(self.schema.cells_of):
             if all(cell in by_cell for cell in own):
-                if not self._is_direct[index]:
-                    found[index] = self._distribution(self.mixture, row, index, None)[0]
-                elif own[0] >= self.schema.layout.n_discrete:
-                    found[index] = self._moments(index, by_cell[own[0]][None])[0]
-                else:
-                    found[index] = by_cell[own[0]]
+                is_direct = self._is_direct[index]
+                found[index] = (
+                    by_cell[own[0]] if is_direct else self._distribution(self.mixture, row, index, None)[0]
+                )
         return found
 
     def impute(
         self, cells: Cells, known: Numbers, threads: int | None, confidence: bool = False
     ) -> tuple[Numbers, Numbers]:
         """Each hole's likeliest label, or the number nearest its mean; and its probability or deviation."""
-        imputed = expectation.impute(self.mixture, cells, threads)
+        curves = self.curves if self.schema.layout.n_reals else None
+        imputed = expectation.impute(self.mixture, cells, threads, curves)
         guesses, sureness = np.ascontiguousarray(imputed.cells.T), np.ascontiguousarray(imputed.confidence.T)
         numbers, confidences = [], []
         for index, (column, own) in enumerate(zip(self.schema.modelled, self.schema.cells_of, strict=True)):
@@ -150,7 +145,7 @@ class Estimates:
         if len(column.atom_numbers):
             mean, sure = self._distribution(self.mixture, cells, index, threads).T
         else:
-            mean, sure = self._moments(index, of_last_cell).T
+            mean, sure = of_last_cell.T
         guess = column.nearest(mean)
         if column.choices and confidence:
             chances = self._distribution(self.mixture, cells, index, threads)

@@ -99,15 +99,16 @@ class RowStreams:
         threads: int | None = None,
         read_options: ReadOptions | None = None,
     ) -> Iterator[Any]:
-        from spnmc.circuit.samples import sample
+        from spnmc.circuit.samples import parameter_draws, sample
 
         if confidence and imputations is not None:
             raise SpnmcError("sampled imputations have no confidence: ask for one or the other")
-        rng = np.random.default_rng(chosen_seed(seed))
+        rng, models = np.random.default_rng(chosen_seed(seed)), []
+        if imputations is not None:
+            models = parameter_draws(self.mixture, whole_number("imputations", imputations, 1, MAX_ROWS), rng)
         for slab in read_slabs(rows, self.schema, options=read_options):
-            if imputations is not None:
-                n = whole_number("imputations", imputations, 1, MAX_ROWS)
-                matrices = sample(self.mixture, slab.cells, n, rng, threads)
+            if models:
+                matrices = (sample(model, slab.cells, 1, rng, threads)[0] for model in models)
                 yield [slab.filled(self.schema.finish(matrix, slab.numbers, rng)) for matrix in matrices]
                 continue
             numbers, figures = self._estimates.impute(slab.cells, slab.numbers, threads, confidence)
