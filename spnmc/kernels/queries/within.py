@@ -54,7 +54,8 @@ def _expect_sets(
                 circuit.column_outcome_start[column],
             )
             for level in range(n_levels):
-                if (slot := averages.outcome_slot[first + level]) != NONE:
+                slot = averages.outcome_slot[first + level]
+                if slot != NONE:
                     averages.chance[slot * LANES] += share * chances[level] * box.is_allowed[first + level]
         chances = shifted(chances, n_levels)
 
