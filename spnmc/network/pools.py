@@ -8,8 +8,11 @@ from spnmc.cells.layout import CellLayout
 from spnmc.kernels.base.struct import CHUNK, HALF
 from spnmc.kernels.network import packing as kernels
 from spnmc.kernels.network.priors import apply_priors
-from spnmc.kernels.network.structs import NEEDS_ROOM, NONE, Draw, Network, Packing, joint_room
+from spnmc.kernels.network.structs import NEEDS_ROOM, NONE, SHELF_HEADER, Draw, Network, Packing, joint_room
 from spnmc.network.draw import is_open, is_tree_model, joint_prior_start, joint_sizes, partition_shape
+from spnmc.support.arrays import offsets, segment_sums
+
+MOST_CHUNKED_LEVELS = 16  # a column of more is long: see `kernels.network.labels`
 
 # Each pool's arrays, with their entries per node.
 POOLS: dict[str, dict[str, int]] = {
@@ -20,11 +23,13 @@ POOLS: dict[str, dict[str, int]] = {
     "partitions": {
         f"partition_{name}": 1
         for name in ("scope", "weight", "joint", "column_start", "real_start", "child_start", "chunk_start")
-    },
+    }
+    | {"partition_shelf": 1},
     "partition_columns": {"partition_column": 1},
     "partition_children": {"partition_child": 1},
     "chunks": {"chunk_feature": HALF, "chunk_prior": CHUNK, "chunk_scored": CHUNK},
     "leaves": {"leaf_count": CHUNK, "leaf_weight": CHUNK},
+    "lines": {"label_count": CHUNK},
     "moments": {"leaf_moment": 3, "leaf_student": 4},
     "joints": {"leaf_cross": 1, "leaf_joint": 1, "leaf_root": 1},
 }
@@ -41,6 +46,7 @@ def _one_path(net: Network) -> dict[str, int]:
     nodes = {"products": steps, "urns": 2 * steps, "edges": 16 * steps, "leaves": chunks}
     return (
         nodes
+        | {"lines": int(net.long_start[-1]) + SHELF_HEADER * net.n_long}
         | {"moments": net.n_columns - net.n_discrete, "joints": int(joint_room(net.partition_joint).sum())}
         | {k: v * net.is_open for k, v in structure.items()}
     )
@@ -65,9 +71,30 @@ def grow(net: Network) -> None:
 def _set_leaf_prior(net: Network, columns: CellLayout, leaf_prior: np.ndarray) -> None:
     net.leaf_prior = leaf_prior.copy()  # which moves change in place
     net.real_prior = columns.real_prior(net.leaf_prior).ravel()
-    net.feature_prior = np.ones(2 * columns.n_features + 2, np.float32)
-    net.feature_log_prior = np.zeros(2 * columns.n_features)
+    net.feature_prior = np.ones(2 * net.n_features + 2, np.float32)
+    net.feature_log_prior = np.zeros(2 * net.n_features)
     apply_priors(net)
+
+
+def _lay_out_columns(net: Network, draw: Draw, columns: CellLayout) -> tuple[np.ndarray, np.ndarray]:
+    """Choose the long columns. Returns the chunks of each partition's products, and the lines of its shelves.
+
+    A random partition has one product, which would leave a shelf nearly empty.
+    """
+    is_long = (columns.widths > MOST_CHUNKED_LEVELS) & (np.arange(columns.n_columns) >= columns.n_binary)
+    is_long &= not net.is_open
+    features, lines = columns.widths * ~is_long, (columns.widths + 1) * is_long
+    net.column_feature, net.n_features = offsets(features[: columns.n_discrete]), features.sum()
+    net.long_column, net.n_long = np.flatnonzero(is_long), is_long.sum()
+    net.column_long = np.where(is_long, np.cumsum(is_long) - 1, NONE)[: columns.n_discrete]
+    net.column_prior_start, net.long_start = columns.prior_start, offsets(lines[is_long])
+    net.allocate(**dict.fromkeys(("label_prior", "label_log_prior"), net.long_start[-1] + CHUNK))
+    entries = draw.partition_column
+    n_long, n_features, n_lines = (
+        segment_sums(sizes[entries], draw.partition_n_columns) for sizes in (is_long, features, lines)
+    )
+    net.partition_long_start, net.partition_long = offsets(n_long), net.column_long[entries[is_long[entries]]]
+    return -(-n_features // HALF), n_lines + SHELF_HEADER * (n_long > 0)
 
 
 def unpack(draw: Draw, columns: CellLayout, spare_paths: int = 0) -> Network:
@@ -82,17 +109,15 @@ def unpack(draw: Draw, columns: CellLayout, spare_paths: int = 0) -> Network:
         n_columns=columns.n_columns,
         n_binary=columns.n_binary,
         n_discrete=columns.n_discrete,
-        n_features=columns.n_features,
         has_reals=columns.n_reals > 0,
-        column_feature=columns.feature_start,
         joint_prior=draw.joint_prior,
         partition_joint=joint_sizes(draw),
         partition_prior_start=joint_prior_start(draw),
         real_blur=columns.resolution**2 / 12,
         n_words=-(-columns.n_columns // 64) if spare_paths else 0,
     )
-    n_features, n_reals, n_children = partition_shape(draw, columns)
-    n_chunks = -(-n_features // HALF)
+    n_chunks, n_lines = _lay_out_columns(net, draw, columns)
+    _, n_reals, n_children = partition_shape(draw, columns)
     n_products = np.bincount(draw.product_partition, minlength=n_partitions) + (draw.partition_weight > 0)
     n_urns = 1 + n_scopes + n_products @ n_children
     used = {
@@ -105,13 +130,15 @@ def unpack(draw: Draw, columns: CellLayout, spare_paths: int = 0) -> Network:
         "urns": n_urns,
         "edges": len(draw.edge_product) * 5 // 4 + n_urns + 4 * n_products.sum(),
         "leaves": n_products @ n_chunks,
+        "lines": -(-n_products // CHUNK) @ n_lines,
         "moments": n_products @ n_reals,
         "joints": n_products @ joint_room(net.partition_joint),
     }
     if spare_paths:
         used["edges"] *= 4
+        births = dict.fromkeys(used, spare_paths) | {"lines": -(-spare_paths // CHUNK)}
         used = {
-            pool: used[pool] + max(used[pool] // 2, spare_paths * n) * (n > 0)
+            pool: used[pool] + max(used[pool] // 2, births[pool] * n) * (n > 0)
             for pool, n in _one_path(net).items()
         }
     _reserve(net, used)
@@ -138,7 +165,7 @@ def pack(net: Network) -> tuple[Draw, Packing]:
         "edge": net.n_edges,
         "leaf_moment": 3 * net.n_moments,
         "leaf_cross": net.n_joints // 2,
-        "leaf": HALF * net.n_leaves,
+        "leaf": HALF * net.n_leaves + CHUNK * net.n_lines,
     }
     pools = {
         name: name if name in room else name.split("_")[0]
@@ -162,9 +189,9 @@ def pack(net: Network) -> tuple[Draw, Packing]:
         "leaf_cross": packing.n_crosses,
         "leaf": packing.n_leaves,
     }
+    if not packing.has_missing:
+        draw.leaf_missing = ()
     arrays = {name: getattr(draw, name)[: used[pool]].copy() for name, pool in pools.items()}
-    if not arrays["leaf_missing"].any():
-        arrays["leaf_missing"] = ()
     if len(net.joint_prior):  # then the tree is fixed, and no partition's number changes
         arrays["partition_joint"] = net.partition_joint[: net.n_partitions].copy()
     return Draw(joint_prior=net.joint_prior.copy(), leaf_prior=net.leaf_prior.copy(), **arrays), packing

@@ -4,6 +4,7 @@ from spnmc.kernels.base.jit import kernel, routine
 from spnmc.kernels.base.maths import log_gamma
 from spnmc.kernels.base.simd import Vec, fill_chunk, load_chunk, shifted, store, swap_halves, to_float64
 from spnmc.kernels.base.struct import CHUNK, HALF
+from spnmc.kernels.network.labels import add_label_evidence
 from spnmc.kernels.network.nodes import members_of, nth_scope, order_scopes
 from spnmc.kernels.network.structs import Network, Tally
 from spnmc.kernels.network.student import real_log_evidence
@@ -55,6 +56,7 @@ def discrete_evidence(net: Network, tally: Tally) -> None:
                     sums[0] + sums[HALF] * (column < net.n_binary) - sums[CHUNK] * (level == 0)
                 )
                 place += 1
+    add_label_evidence(net, tally)
 
 
 @kernel

@@ -15,6 +15,7 @@ from spnmc.kernels.base.simd import (
     load_chunk,
     load_lanes,
     lowest_bit,
+    rarely,
     select,
     shifted,
     store,
@@ -24,6 +25,7 @@ from spnmc.kernels.base.simd import (
     total,
 )
 from spnmc.kernels.base.struct import CHUNK, HALF, LANES
+from spnmc.kernels.network.labels import count_and_predict_labels, count_labels
 from spnmc.kernels.network.nodes import mark_stale
 from spnmc.kernels.network.rows import cell_bits, lanes_of, real_place
 from spnmc.kernels.network.structs import SMALLEST_SHARE, Network, Rows
@@ -38,6 +40,8 @@ def count_discrete(net: Network, rows: Rows, tile: int, lanes: int, product: int
     for chunk in range(net.product_n_chunks[product]):
         added = count_bits(cell_bits(rows, tile, lanes, first + chunk))
         store(counts, chunk * CHUNK, load_chunk(counts, chunk * CHUNK) + added * sign)
+    if rarely(net.n_long > 0):
+        count_labels(net, rows, tile, lanes & 2**LANES - 1, product, sign)
     net.product_count[product] += sign * count_bits(lanes & 2**LANES - 1)
     mark_stale(net, product)
 
@@ -84,6 +88,8 @@ def count_and_predict(
         mantissa, carry = split(select(unscored, mantissa, weight / whole * mantissa))
         exponent += carry
         leaves = shifted(leaves, CHUNK)
+    if rarely(net.n_long > 0):
+        exponent += count_and_predict_labels(net, rows, slot, product, sign) / CHUNK
     if sign:
         net.product_count[product] += sign
         mark_stale(net, product)

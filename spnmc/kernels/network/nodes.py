@@ -9,6 +9,7 @@ from spnmc.kernels.base.rng import random_bits, scramble
 from spnmc.kernels.base.simd import lowest_bit, shifted
 from spnmc.kernels.base.struct import CHUNK, HALF
 from spnmc.kernels.network.joint import leaf_room
+from spnmc.kernels.network.labels import shelve, unshelve
 from spnmc.kernels.network.structs import NONE, ROOT, Network
 from spnmc.kernels.network.urns import add_edge, add_urn, drop_edge, find_edge
 
@@ -22,6 +23,7 @@ def has_room(net: Network) -> bool:
         and net.n_edges + moved_edges <= net.max_edges
         and net.n_urns <= net.max_urns
         and net.n_leaves <= net.max_leaves
+        and net.n_lines <= net.max_lines
         and net.n_moments <= net.max_moments
         and net.n_joints <= net.max_joints
         and net.n_scopes <= net.max_scopes
@@ -229,6 +231,8 @@ def add_product(net: Network, partition: int) -> int:
     net.n_moments += net.partition_column_start[partition + 1] - net.partition_real_start[partition]
     net.product_joint[product] = net.n_joints
     net.n_joints += leaf_room(net.partition_joint[partition])
+    if net.n_long:
+        shelve(net, product)
     for child in range(first_child, net.partition_child_start[partition + 1]):
         net.urn_owner[add_urn(net, net.partition_child[child])] = product
     add_edge(net, net.scope_urn[net.partition_scope[partition]], product, 0)
@@ -244,6 +248,7 @@ def release_product(net: Network, product: int) -> None:
     drop_edge(net, members, find_edge(net, members, product))
     net.scope_unused[scope] += net.product_beta[product]
     net.product_beta[product] = 0.0
+    unshelve(net, product)
     if net.urn_size[members] == 0 and scope != ROOT:
         net.scope_size[scope] = 0
         net.n_ordered = 0

@@ -3,6 +3,7 @@
 from spnmc.kernels.base.jit import inline, kernel, routine
 from spnmc.kernels.base.simd import shifted
 from spnmc.kernels.base.struct import CHUNK, HALF
+from spnmc.kernels.network.labels import counts_of, lines_of
 from spnmc.kernels.network.nodes import (
     add_partition,
     add_product,
@@ -22,22 +23,52 @@ from spnmc.kernels.network.urns import add_edge, add_urn, widen_urn
 
 
 @inline
-def _shape_of(net: Network, partition: int) -> tuple[int, int, int]:
-    """How many features, real columns and children a partition has."""
-    first, last = net.partition_chunk_start[partition] * HALF, net.partition_chunk_start[partition + 1] * HALF
-    while last > first and net.chunk_feature[last - 1] == net.n_features:
-        last -= 1
+def _shape_of(net: Network, partition: int) -> tuple[int, int]:
+    """How many real columns and children a partition has."""
     n_reals = net.partition_column_start[partition + 1] - net.partition_real_start[partition]
-    return (
-        last - first,
-        n_reals,
-        net.partition_child_start[partition + 1] - net.partition_child_start[partition],
-    )
+    return n_reals, net.partition_child_start[partition + 1] - net.partition_child_start[partition]
 
 
 @inline
 def _yes_place(net: Network, product: int, feature: int) -> int:
     return (net.product_leaf[product] + (feature >> 3)) * CHUNK + (feature & 7)
+
+
+@inline
+def _copy_counts(net: Network, draw: Draw, packing: Packing, product: int, to_draw: bool) -> None:
+    """The product's discrete leaves. All levels of a column have the same `leaf_missing`."""
+    partition, count, feature = net.product_partition[product], net.product_count[product], 0
+    lines, packed, observed = counts_of(net, product), packing.n_leaves, 0
+    for entry in range(net.partition_column_start[partition], net.partition_real_start[partition]):
+        column = net.partition_column[entry]
+        width = net.column_feature[column + 1] - net.column_feature[column]
+        for level in range(width):
+            yes = _yes_place(net, product, feature + level)
+            if to_draw:
+                draw.leaf_count[packed + level] = net.leaf_count[yes]
+                observed = net.leaf_count[yes] + net.leaf_count[yes + HALF]
+            else:
+                observed = count - (draw.leaf_missing[packed] if packing.has_missing else 0)
+                net.leaf_count[yes] = draw.leaf_count[packed + level]
+                net.leaf_count[yes + HALF] = observed - net.leaf_count[yes]
+        feature += width
+        if not width:
+            width = lines_of(net, net.column_long[column]) - 1
+            if not to_draw:
+                lines[0] = count - (draw.leaf_missing[packed] if packing.has_missing else 0)
+            observed = lines[0]
+            for level in range(width if observed else 0):
+                if to_draw:
+                    draw.leaf_count[packed + level] = lines[(level + 1) * CHUNK]
+                else:
+                    lines[(level + 1) * CHUNK] = draw.leaf_count[packed + level]
+            lines = shifted(lines, (width + 1) * CHUNK)
+        if to_draw and observed != count:
+            packing.has_missing = 1
+            for level in range(width):
+                draw.leaf_missing[packed + level] = count - observed
+        packed += width
+    packing.n_leaves = packed
 
 
 @routine
@@ -87,14 +118,8 @@ def _pack_product(net: Network, draw: Draw, packing: Packing, product: int) -> N
     partition, count = net.product_partition[product], net.product_count[product]
     draw.product_partition[packed] = packing.new_partition[partition]
     draw.product_count[packed], draw.product_beta[packed] = count, net.product_beta[product]
-    n_features, n_reals, n_children = _shape_of(net, partition)
-    for feature in range(n_features):
-        yes = _yes_place(net, product, feature)
-        draw.leaf_count[packing.n_leaves + feature] = net.leaf_count[yes]
-        draw.leaf_missing[packing.n_leaves + feature] = (
-            count - net.leaf_count[yes] - net.leaf_count[yes + HALF]
-        )
-    packing.n_leaves += n_features
+    n_reals, n_children = _shape_of(net, partition)
+    _copy_counts(net, draw, packing, product, True)
     for moment in range(3 * n_reals):
         draw.leaf_moment[packing.n_moments + moment] = net.leaf_moment[
             3 * net.product_moment[product] + moment
@@ -199,13 +224,8 @@ def unpack(net: Network, draw: Draw, packing: Packing) -> None:
         partition, count = draw.product_partition[product], draw.product_count[product]
         add_product(net, partition)
         net.product_count[product], net.product_beta[product] = count, draw.product_beta[product]
-        n_features, n_reals, n_children = _shape_of(net, partition)
-        for feature in range(n_features):
-            yes, packed = _yes_place(net, product, feature), packing.n_leaves + feature
-            missing = draw.leaf_missing[packed] if packing.has_missing else 0
-            net.leaf_count[yes] = draw.leaf_count[packed]
-            net.leaf_count[yes + HALF] = count - missing - draw.leaf_count[packed]
-        packing.n_leaves += n_features
+        n_reals, n_children = _shape_of(net, partition)
+        _copy_counts(net, draw, packing, product, False)
         for moment in range(packing.n_moments, packing.n_moments + 3 * n_reals):
             net.leaf_moment[moment] = draw.leaf_moment[moment]
         packing.n_moments += 3 * n_reals

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from spnmc.kernels.base.jit import inline, kernel
+from spnmc.kernels.network.labels import refresh_label_priors
 from spnmc.kernels.network.nodes import mark_stale, set_chunk_prior
 from spnmc.kernels.network.structs import Network
 
@@ -12,7 +13,7 @@ from spnmc.kernels.network.structs import Network
 @inline
 def first_weight(net: Network, column: int) -> int:
     """Where a discrete column's weights start in `leaf_prior`."""
-    return net.column_feature[column] + min(column, net.n_binary)
+    return net.column_prior_start[column]
 
 
 @inline
@@ -33,8 +34,10 @@ def apply_priors(net: Network) -> None:
         first, last, whole = first_weight(net, column), first_weight(net, column + 1), 0.0
         for entry in range(first, last):
             whole += prior[entry]
-        for entry in range(first, last):
-            _set_feature(net, entry - net.n_binary, prior[entry], max(whole - prior[entry], 1e-12))
+        for feature in range(net.column_feature[column], net.column_feature[column + 1]):
+            weight = prior[first + feature - net.column_feature[column]]
+            _set_feature(net, feature, weight, max(whole - weight, 1e-12))
+    refresh_label_priors(net)
     for chunk in range(net.partition_chunk_start[net.n_partitions]):
         set_chunk_prior(net, chunk)
     for product in range(net.n_products):

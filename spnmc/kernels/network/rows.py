@@ -17,6 +17,7 @@ from spnmc.kernels.base.simd import (
     to_float64,
 )
 from spnmc.kernels.base.struct import CHUNK, HALF, LANE_BITS, LANES
+from spnmc.kernels.network.labels import load_labels
 from spnmc.kernels.network.structs import CellArrays, Network, Rows
 from spnmc.kernels.network.student import student_lanes, student_of
 
@@ -73,6 +74,7 @@ def load_tile(net: Network, table: CellArrays, rows: Rows, tile: int) -> None:
         store(rows.real_base, start, density)
         base += to_float64(density)
     store(rows.log_base, tile * LANES, base * math.log(2.0))
+    load_labels(net, table, rows, tile)
 
 
 @inline

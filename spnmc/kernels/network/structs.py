@@ -2,7 +2,8 @@
 
 A sum node is an *urn*: a list of counted edges to products. Each scope has one more urn, which
 lists all its products. A *template* is a product with no rows that stands for all the unborn
-products of one partition. A *feature* is a binary column, or one level of a categorical column.
+products of one partition. A *feature* is a binary column, or one level of a categorical column
+that is not *long* (see `labels`).
 Leaves predict relative to their prior, so a missing cell and an unborn leaf both have the value 1.
 """
 
@@ -27,6 +28,8 @@ BUCKETS_PER_ROW = 8  # in the hash table of a batch's rows
 NONE = -1
 ROOT = 0  # the root's scope, and its sum node
 SMALLEST_SHARE = 1e-12  # a floor on beta in float32 passes, so that no sum node's value underflows
+
+SHELF_HEADER = 2  # lines
 
 DONE, NEEDS_ROOM, NEEDS_PROPOSALS = 0, 1, 2  # why a kernel returned
 
@@ -109,7 +112,7 @@ class Packing(Struct):
     n_leaves: int
     n_moments: int
     n_crosses: int
-    has_missing: int
+    has_missing: int  # whether `leaf_missing` is given, or has been written
     new_scope: Int32s
     new_partition: Int32s
     new_product: Int32s
@@ -130,8 +133,9 @@ class Network(JointWork):
     n_features: Constant
     has_reals: Constant
     has_fills: Constant  # some joint leaf counts a row with a hole
-    leaf_prior: Float64s  # as in a `Draw`; the next three follow from it
+    leaf_prior: Float64s  # as in a `Draw`; the priors below follow from it
     column_feature: Int32s  # [discrete columns + 1] offsets
+    column_prior_start: Int32s  # [columns + 1] offsets in `leaf_prior`
     feature_prior: Float32s  # [features + 1, (yes, no)]; the last feature pads chunks
     feature_log_prior: Float64s  # [features, (yes, no)] log2 of the prior predictive
     real_prior: Float64s  # [real columns, (mean, kappa, shape, rate)]
@@ -140,6 +144,13 @@ class Network(JointWork):
     real_fill: Float32s  # [rows, real columns] what joint leaves count for a missing cell
     size_alpha: Float64s  # [columns + 1] for the scopes that random partitions make
     size_gamma: Float64s
+
+    n_long: Constant
+    column_long: Int32s  # [discrete columns] its number among the long ones, or NONE
+    long_column: Int32s
+    long_start: Int32s  # offsets in the next two
+    label_prior: Float64s  # for each long column, the sum of its levels' weights and then each of them
+    label_log_prior: Float64s
 
     n_scopes: int
     max_scopes: Constant
@@ -168,6 +179,9 @@ class Network(JointWork):
     partition_chunk_start: Int32s
     partition_joint: Int32s  # how many real columns it has if they share a leaf, or 0
     partition_prior_start: Int32s  # in `joint_prior`
+    partition_shelf: Int32s  # the line of its newest shelf, or 0
+    partition_long_start: Int32s  # random partitions, which have no long columns, are not in it
+    partition_long: Int32s
     max_partition_columns: Constant
     partition_column: Int32s
     max_partition_children: Constant
@@ -189,6 +203,7 @@ class Network(JointWork):
     product_n_chunks: Int32s
     product_moment: Int32s  # its first real leaf
     product_joint: Int64s  # where its joint leaf starts
+    product_label: Int64s  # its place on the first line of its shelf, or 0
     product_lanes: Int32s  # scratch for grouping a tile's rows by product; otherwise 0
     product_is_template: Bytes
     product_is_vacant: Bytes  # it has no rows outside the current batch
@@ -215,6 +230,9 @@ class Network(JointWork):
     max_leaves: Constant
     leaf_count: Int32s  # [leaves, CHUNK]
     leaf_weight: Float32s  # [leaves, CHUNK] what a "yes", and a missing cell, add to the bias
+    n_lines: int
+    max_lines: Constant
+    label_count: Int32s  # [lines, CHUNK] the shelves
     n_moments: int
     max_moments: Constant
     leaf_moment: Float64s  # [real leaves, (n, sum, sum of squares)]
@@ -249,6 +267,8 @@ class Rows(Struct):
     row: Int64s  # [tiles, LANES] their numbers in the table
     feature_mask: Int32s  # [tiles, features + 1, (yes, no)]
     chunk_mask: Int32s  # [chunks, tiles + 1, CHUNK] the same, in the order of a partition's leaves
+    label_line: Int32s  # [tiles, long columns, LANES] the level plus 1
+    label_scale: Float32s  # 1 / that line's `label_prior`
     real_value: Float32s  # [tiles, real columns, LANES]
     real_base: Float32s  # [tiles, real columns, LANES] log2 of the prior predictive
     log_base: Float64s  # [tiles, LANES] the same, of whole rows
@@ -278,6 +298,7 @@ class Values(JointWork):
     child_terms: Float32s  # [children of one partition, (base, 1 / peak), LANES]
     active_cell: Float32s  # [cells of one partition that are not 0 in every lane, LANES]
     active_weight: Int32s  # their places among a product's `leaf_weight`
+    label_terms: Float32s  # [(mantissa, exponent), LANES, CHUNK] of one shelf
     scope_pick: Int32s  # [scopes, LANES] a draw from each lane's shared mixture
     scope_unspent: Int32s  # one bit for each lane whose pick is drawn and not yet used
     threshold: Float32s  # [LANES]

@@ -37,13 +37,14 @@ def _pattern_lanes(rows: Rows, scope: int) -> Any:
 
 @inline
 def _can_be_shared(net: Network, rows: Rows, scope: int) -> bool:
-    """Not the root, nor a scope with real columns, which seldom repeat. Its children are judged first."""
+    """Not the root, nor a scope with real or long columns, which seldom repeat. Children come first."""
     partition = first_partition(net, scope)
     children, n_children = children_of(net, partition)
-    has_reals = net.partition_real_start[partition] < net.partition_column_start[partition + 1]
+    varies = net.partition_real_start[partition] < net.partition_column_start[partition + 1]
+    varies |= net.partition_shelf[partition] != 0
     for child in range(n_children):
-        has_reals |= rows.n_patterns[children[child]] == NONE
-    return scope != ROOT and not has_reals
+        varies |= rows.n_patterns[children[child]] == NONE
+    return scope != ROOT and not varies
 
 
 @routine

@@ -26,6 +26,7 @@ from spnmc.kernels.base.simd import (
 )
 from spnmc.kernels.base.struct import CHUNK, HALF, LANES
 from spnmc.kernels.network.joint import joint_lanes, load_joint_cells
+from spnmc.kernels.network.labels import evaluate_labels
 from spnmc.kernels.network.leaves import refresh_stale
 from spnmc.kernels.network.nodes import children_of, first_partition, members_of, order_scopes
 from spnmc.kernels.network.rows import chunk_masks, real_place
@@ -114,6 +115,15 @@ def _add_joint_leaves(
         density = joint_lanes(values, shifted(net.leaf_joint, start), shifted(net.leaf_root, start))
         exponent = load_lanes(values.member_exponent, member * LANES)
         store(values.member_exponent, member * LANES, exponent + (density - base))
+
+
+@routine
+def _add_long_leaves(net: Network, values: Values, members: Any, first: int, last: int) -> None:
+    """From where `evaluate_labels` left them."""
+    for member in range(first, last):
+        exponent = load_lanes(values.member_exponent, member * LANES)
+        exponent += load_lanes(values.product_value, members[member] * LANES)
+        store(values.member_exponent, member * LANES, exponent)
 
 
 @inline
@@ -287,6 +297,10 @@ def _evaluate_scope(net: Network, rows: Rows, tile: int, values: Values, scope: 
     """Take its products in runs that share a partition."""
     (members, n_members), last = members_of(net, scope), 0
     scale = fill_lanes(ZERO if net.is_open else np.float32(-np.inf))
+    for member in range(n_members if net.n_long else 0):
+        if not net.product_is_template[members[member]]:
+            break
+        evaluate_labels(net, rows, tile, values, net.product_partition[members[member]])
     while last < n_members:
         first, partition = last, net.product_partition[members[last]]
         last = n_members if net.is_fixed else first + 1
@@ -295,10 +309,12 @@ def _evaluate_scope(net: Network, rows: Rows, tile: int, values: Values, scope: 
         n_active = _list_active_cells(net, rows, tile, values, partition)
         n_children = net.product_n_urns[members[first]]
         is_plain = net.is_fixed and not net.in_tree_model and n_children <= ONE_PASS_CHILDREN
-        is_small = n_active <= ONE_PASS_CELLS and not net.has_reals
+        is_small = n_active <= ONE_PASS_CELLS and not net.has_reals and not net.partition_shelf[partition]
         if is_plain and is_small and _evaluate_in_one_pass(net, rows, values, scope, n_active):
             return
         _sum_discrete_leaves(net, values, members, first, last, n_active)
+        if net.partition_shelf[partition]:
+            _add_long_leaves(net, values, members, first, last)
         is_joint = net.has_reals and net.partition_joint[partition] > 0
         if is_joint:
             _add_joint_leaves(net, rows, tile, values, members, first, last)
