@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import re
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -11,6 +12,7 @@ import pandas as pd
 import pytest
 
 import spnmc
+from spnmc.columns.kinds.ordinal import Ordinal
 from spnmc.network.anatomy import Anatomy
 from spnmc.network.blurring import _rounded
 from spnmc.network.draw import changed
@@ -171,6 +173,17 @@ def test_a_label_of_one_row_does_not_point_at_that_row(caplog):
     assert (
         caplog.text.rstrip().endswith("fewer than 5 rows: 'post'") and public.schema.notices[0] in caplog.text
     )
+
+
+def test_the_schema_holds_no_value_of_one_row_and_names_rare_grades():
+    rng = np.random.default_rng(0)
+    grade = np.append(rng.binomial(8, 0.5, N_ROWS - 1).clip(1, 7), 8)
+    table = staff()[1:].assign(grade=grade[1:], score=(grade[1:] + rng.normal(size=N_ROWS - 1)).round(4))
+    schema = shared(spnmc.fit(table, **SMALL).run).schema
+    stored = np.array(re.findall(r"-?\d+\.\d+(?:e[-+]?\d+)?", schema.to_json()), float)
+    cells = table[["pay", "tax", "bonus", "score"]].to_numpy().ravel()
+    assert len(stored) > 10 and not np.isclose(cells[cells % 1 > 0, None], stored, rtol=1e-9, atol=0).any()
+    assert isinstance(schema.column("grade"), Ordinal) and schema.notices[0].endswith("rows: 'grade'")
 
 
 def test_a_run_of_format_1_is_folded_and_loses_its_medians():

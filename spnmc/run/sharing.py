@@ -11,6 +11,7 @@ import numpy as np
 
 from spnmc.cells.layout import CellLayout
 from spnmc.columns.kinds.affine import Affine
+from spnmc.columns.kinds.ordinal import Ordinal
 from spnmc.columns.names import listed
 from spnmc.columns.schema import Schema
 from spnmc.kernels.network.structs import Draw
@@ -86,5 +87,9 @@ def _with_rare_labels(run: Run) -> list:
         return []
     totals = Tallies(draws[0], run.columns).totals
     rare = np.unique(run.columns.prior_column[(totals > 0) & (totals < FEWEST_ROWS)])
-    columns = [run.schema.modelled[index] for index in np.unique(run.schema.owner[rare])]
-    return [column.name for column in columns if column.choices]
+    owners = set(run.schema.owner[rare].tolist())
+    return [
+        column.name
+        for index, column in enumerate(run.schema.modelled)
+        if (column.has_rare_labels if isinstance(column, Ordinal) else column.choices and index in owners)
+    ]

@@ -15,6 +15,7 @@ from spnmc.columns.kinds.number import Number
 from spnmc.columns.kinds.tiers import Tiers, is_scale
 from spnmc.columns.ordered import nearest_of
 from spnmc.columns.profile import Profile
+from spnmc.support.disclosure import FEWEST_ROWS
 from spnmc.table.types import column_type
 from spnmc.table.values import Label, Spelling, Values
 
@@ -31,6 +32,7 @@ class Ordinal(Number):
 
     labels: tuple[Label, ...] = ()
     is_ranked: bool = False
+    has_rare_labels: bool = False  # which its real cell cannot show, when a model is shared
 
     @classmethod
     def infer(cls, profile: Profile) -> Column | None:
@@ -54,7 +56,9 @@ class Ordinal(Number):
 
     def fitted(self, numbers: np.ndarray) -> Self:
         bounds = float(self.choice_numbers.min()), float(self.choice_numbers.max())
-        return Number.fitted(replace(self, given_bounds=bounds), np.append(numbers, self.choice_numbers))
+        has_rare = any((numbers == number).sum() < FEWEST_ROWS for number in self.choice_numbers)
+        column = replace(self, given_bounds=bounds, has_rare_labels=has_rare)
+        return Number.fitted(column, np.append(numbers, self.choice_numbers))
 
     def read(self, values: Values, spelling: Spelling) -> np.ndarray:
         return self._ranks.read(values, spelling) if self.is_ranked else super().read(values, spelling)
