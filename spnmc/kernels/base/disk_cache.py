@@ -55,7 +55,7 @@ class DiskCache:
     def _path(self, arguments: Any, target: Processor) -> Path:
         layouts = [getattr(argument, "layout", None) for argument in arguments]
         digest = fingerprint(self._kernel, list(map(str, arguments)), layouts, target)
-        return _folder() / f"{self._kernel.__name__}-{digest[:32]}.kernel"
+        return _folder() / f"{self._kernel.__name__}-{digest[:32]}.nbc"
 
 
 def _folder() -> Path:
@@ -71,7 +71,7 @@ def _seal(path: Path, code: bytes) -> bytes:
 
 
 def _trim(folder: Path) -> None:
-    files = [(path.stat(), path) for path in folder.glob("*.kernel*")]  # with what killed writers left
+    files = [(path.stat(), path) for path in folder.glob("*.nbc*")]  # with what killed writers left
     size = 0
     for status, path in sorted(files, key=lambda file: -file[0].st_mtime):
         size += status.st_size
