@@ -15,6 +15,7 @@ import pytest
 from polars.testing import assert_frame_equal as assert_polars_equal
 
 import spnmc
+from spnmc.columns.training import read_training
 from spnmc.errors import SpnmcError
 from spnmc.table import ReadOptions, Table, assemble, source, write_table
 from spnmc.table.containers import as_table, build, open_source
@@ -308,3 +309,8 @@ def test_a_folder_of_parquet_files_is_one_table(tmp_path):
 def test_a_plain_table_keeps_big_integers_in_its_matrix():
     table = Table(["a", "b"], [np.array([2**60 + 1]), np.array([0.5])])
     assert np.asarray(table).tolist() == [[2**60 + 1, 0.5]]
+
+
+def test_a_category_may_be_the_one_word_among_numbers():
+    frame = pd.DataFrame({"children": pd.Categorical(["0", "1", "2"] * 20 + ["3+"])})
+    assert read_training(frame)[0].columns[0].labels == ("0", "1", "2", "3+")

@@ -147,14 +147,14 @@ def _write_parquet(file: BinaryIO, parts: Iterable[Any]) -> None:
                 names, columns = _taken_apart(part, for_text=False)
                 arrays = [arrow.array(c) if isinstance(c, np.ndarray) else c for c in columns]
                 part = pa.table(arrays, list(map(str, names or range(len(arrays)))))
-            if writer is None:  # a column that starts with no value at all may hold text later
-                fields = [f.with_type(pa.string()) if f.type == pa.null() else f for f in part.schema]
-                schema = pa.schema(fields, part.schema.metadata)
-                writer = stack.enter_context(pq.ParquetWriter(file, schema))
             try:
+                if writer is None:  # a column that starts with no value at all may hold text later
+                    fields = [f.with_type(pa.string()) if f.type == pa.null() else f for f in part.schema]
+                    schema = pa.schema(fields, part.schema.metadata)
+                    writer = stack.enter_context(pq.ParquetWriter(file, schema))
                 writer.write_table(part.cast(schema))
             except arrow.MISFIT as error:
-                raise SpnmcError(f"a column changes its type, which Parquet cannot hold: {error}") from None
+                raise SpnmcError(f"Parquet cannot hold a column's type, or its change: {error}") from None
     if writer is None:
         raise SpnmcError("there are no rows to write")
 

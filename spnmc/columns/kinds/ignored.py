@@ -50,7 +50,8 @@ def _reason(profile: Profile) -> tuple[str, str | None] | None:
         return None
     if type(profile.notation) is not Notation:
         return None
-    profile.refuse_words_among_numbers()
+    if not profile.source.is_category(profile.position):
+        profile.refuse_words_among_numbers()
     if profile.holds_labels:
         return _reason_of_text(profile)
     return ("it looks like an identifier", "real") if _is_identifier(profile) else None
