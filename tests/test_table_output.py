@@ -50,8 +50,8 @@ def filled_chunks(rows, schema):
 
 
 def assert_filled_with_ones(table, schema, cells):
-    expected = schema.decode(np.nan_to_num(cells.to_matrix(), nan=1))
-    np.testing.assert_allclose(schema.decode(read_cells(table, schema).to_matrix()), expected, atol=0.005)
+    expected = schema.recover(schema.pack(np.nan_to_num(cells.to_matrix(), nan=1)))
+    np.testing.assert_allclose(schema.recover(read_cells(table, schema)), expected, atol=0.005)
 
 
 def test_pandas_keeps_all_but_the_holes(frame):
@@ -61,7 +61,7 @@ def test_pandas_keeps_all_but_the_holes(frame):
     assert_filled_with_ones(filled, schema, cells)
     pd.testing.assert_frame_equal(frame, before)
     pd.testing.assert_frame_equal(filled.mask(frame.isna().to_numpy()), frame)
-    decoded = schema.table(schema.decode(cells.to_matrix()))
+    decoded = schema.table(schema.recover(cells))
     expected = frame.drop(columns="name").reset_index(drop=True)
     pd.testing.assert_frame_equal(decoded.fillna({"town": ""}), expected.fillna({"town": ""}), atol=1e-4)
 
@@ -84,7 +84,7 @@ def test_polars_and_arrow_keep_their_types(frame, convert):
     filled = assemble(filled_chunks(table, schema))
     assert filled.schema == table.schema
     assert_filled_with_ones(filled, schema, cells)
-    decoded = schema.table(schema.decode(read_cells(filled, schema).to_matrix()))
+    decoded = schema.table(schema.recover(read_cells(filled, schema)))
     assert type(decoded) is type(table)
     assert_filled_with_ones(decoded, schema, cells)
 

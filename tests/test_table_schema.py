@@ -106,7 +106,7 @@ def test_scoring_matches_names_and_keeps_kinds(frame):
     for rows, message in (
         (without, "lacks.*'sex'"),
         (np.ones((2, 3)), "3 columns"),
-        (frame.assign(flag=2), "flag"),
+        (frame.assign(smokes=2), "smokes"),
     ):
         with pytest.raises(SpnmcError, match=message):
             read_cells(rows, schema)

@@ -142,6 +142,7 @@ def _add_model_queries(query: Any) -> None:
     add(
         "--given", type=flags.assignment, nargs="+", action="extend", metavar="COLUMN=VALUE", help="fix these"
     )
+    add("--no-missing", action="store_true", help="whole rows, with none of the table's holes")
     flags.add_table_output(sample)
     flags.add_seed(sample)
 

@@ -165,7 +165,10 @@ def sample(args: Namespace) -> None:
     if len(given) < len(set(args.given or ())):
         raise SpnmcError("--given has two values for one column")
     posterior = load(args.run, draws_only=True)
-    write_rows(args.output, posterior.iter_sample(args.n, given, args.seed, threads=args.threads))
+    write_rows(
+        args.output,
+        posterior.iter_sample(args.n, given, args.seed, not args.no_missing, threads=args.threads),
+    )
 
 
 def information(args: Namespace) -> None:

@@ -103,6 +103,10 @@ class Column:
         """[cells, rows] as numbers."""
         return cells[0]
 
+    def recover(self, cells: np.ndarray) -> np.ndarray:
+        """The numbers that gave these cells, where `decode` would tame a far one."""
+        return self.decode(cells)
+
     def log_jacobian(self, numbers: np.ndarray) -> np.ndarray | float:
         """What each observed number adds to the log density of its cells, to make it its own."""
         return 0.0

@@ -15,6 +15,8 @@ from spnmc.columns.kinds import KINDS, Binary, Ignored
 from spnmc.columns.kinds.ordinal import with_orders
 from spnmc.columns.names import NameFinder
 from spnmc.columns.profile import Profile
+from spnmc.columns.relations import find_relations
+from spnmc.columns.relations.copies import Copy
 from spnmc.columns.sample import RowSample
 from spnmc.columns.schema import Schema
 from spnmc.errors import SpnmcError
@@ -106,10 +108,13 @@ def infer_schema(
         return schema
     sample = [_read(source, rows, columns[position], position) for position in schema.positions]
     free = {index for index, position in enumerate(schema.positions) if declared[position] is None}
-    modelled = with_orders(schema.modelled, sample, free)
+    modelled = with_orders(list(schema.modelled), sample, free)
+    relations = find_relations(modelled, sample)
+    for target, *sources in (relation.members for relation in relations if isinstance(relation, Copy)):
+        modelled[target] = replace(modelled[target], n_sources=len(sources))  # type: ignore[call-arg]
     for index, (position, column) in enumerate(zip(schema.positions, modelled, strict=True)):
         columns[position] = column.as_count() if isinstance(column, Binary) and index in free else column
-    return replace(schema, columns=tuple(columns))
+    return replace(schema, columns=tuple(columns), relations=relations)
 
 
 def _read(source: Source, rows: RowSample, column: Column, position: int) -> np.ndarray:

@@ -184,6 +184,8 @@ def encode_slabs(
             spots = places_in_steps(done, n_rows, index) if training and column.cells[-1].resolution else None
             for cell, encoded in zip(schema.cells_of[index], column.encode(own, spots), strict=True):
                 by_cell[cell - first] = encoded
+        for cell, copy in schema.copies.items() if training else ():
+            by_cell[cell - first] = copy.levels(schema.modelled, numbers)  # type: ignore[arg-type]
         cells = Cells.from_matrix(by_cell.T, layout.levels, layout.resolution)
         if bits is not None:
             cells = replace(cells, n_binary=n_bits, ones=bits.ones, holes=bits.holes)

@@ -35,17 +35,18 @@ def from_record(cls: type[Record], record: Any) -> Record:
 @cache
 def _readers(cls: type) -> dict[str, Callable[[Any], Any]]:
     hints = get_type_hints(cls)
-    return {field.name: _reader(hints[field.name]) for field in fields(cls)}
+    return {field.name: reader(hints[field.name]) for field in fields(cls)}
 
 
-def _reader(hint: Any) -> Callable[[Any], Any]:
+def reader(hint: Any) -> Callable[[Any], Any]:
+    """What turns JSON's value into one of this type."""
     if isinstance(hint, type) and is_dataclass(hint):
         if hasattr(hint, "tag"):
             kinds = {kind.tag: kind for kind in (hint, *hint.__subclasses__())}  # type: ignore[attr-defined]
             return lambda value: from_record(kinds[value.pop("kind")], value)
         return lambda value: from_record(hint, value)
     if get_origin(hint) is tuple:
-        read_item, read_list = _reader(get_args(hint)[0]), _reader(list)
+        read_item, read_list = reader(get_args(hint)[0]), reader(list)
         return lambda value: tuple(map(read_item, read_list(value)))
     types = set(get_args(hint) if isinstance(hint, UnionType) else [hint])
 

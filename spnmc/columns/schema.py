@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -14,15 +14,19 @@ import numpy as np
 from spnmc.cells.layout import CellLayout
 from spnmc.cells.rows import Cells
 from spnmc.columns.column import Column
+from spnmc.columns.holes import HoleTree
 from spnmc.columns.kinds import KINDS, Binary
 from spnmc.columns.names import NameFinder
 from spnmc.columns.ordered import Ordered
-from spnmc.columns.records import from_record, to_record
+from spnmc.columns.records import from_record, reader, to_record
+from spnmc.columns.relations.copies import Copy
+from spnmc.columns.relations.relation import Draft, Relation
+from spnmc.columns.relations.sums import Sum
 from spnmc.errors import SpnmcError
 from spnmc.table.containers import CONTAINERS, build
 from spnmc.table.source import Name, column_title
 
-_LISTED_COLUMNS = 40
+_LISTED_COLUMNS, _LISTED_RELATIONS = 40, 15
 
 Numbers = list[np.ndarray]  # of some rows: an array for each modelled column
 
@@ -36,6 +40,8 @@ class Schema:
     container: str = "array"  # the kind of table that was fitted
     notices: tuple[str, ...] = ()
     missing: tuple[str, ...] | None = None  # marks of a missing cell given in training; queries keep them
+    relations: tuple[Relation, ...] = ()
+    holes: tuple[HoleTree, ...] = ()
 
     @classmethod
     def binary(cls, n_columns: int) -> Schema:
@@ -111,20 +117,52 @@ class Schema:
         return self.pack(by_cell.T)
 
     def decode(self, matrix: np.ndarray) -> Numbers:
-        """A matrix [rows, cells] as numbers."""
+        """A matrix [rows, cells] that the circuit made, as numbers."""
+        return [column.decode(cells) for column, cells in self._by_column(matrix)]
+
+    def recover(self, cells: Cells) -> Numbers:
+        """The numbers of encoded rows, to float32's precision."""
+        return [column.recover(own) for column, own in self._by_column(cells.to_matrix())]
+
+    def _by_column(self, matrix: np.ndarray) -> Iterator[tuple[Column, np.ndarray]]:
         by_cell = np.ascontiguousarray(matrix.T)
-        return [
-            column.decode(by_cell[cells[0], None] if len(cells) == 1 else by_cell[cells])
-            for column, cells in zip(self.modelled, self.cells_of, strict=True)
-        ]
+        for column, cells in zip(self.modelled, self.cells_of, strict=True):
+            yield column, by_cell[cells[0], None] if len(cells) == 1 else by_cell[cells]
+
+    @cached_property
+    def copies(self) -> dict[int, Copy]:
+        """By the cell that says which column is copied."""
+        return {self.cells_of[r.members[0]][-2]: r for r in self.relations if isinstance(r, Copy)}
 
     def finish(self, matrix: np.ndarray, known: Numbers, rng: np.random.Generator | None = None) -> Numbers:
         """Rows that the circuit completed, as numbers. `known` has what it was given: one row, or each."""
-        numbers = self.decode(matrix)
-        for index, (column, own) in enumerate(zip(self.modelled, known, strict=True)):
-            if isinstance(column, Ordered):  # float32 cells may not give a number back exactly
-                numbers[index] = np.where(np.isnan(own), numbers[index], own)
+        sources = {copy.members[0]: matrix[:, cell] for cell, copy in self.copies.items()}
+        return self.mended(self.decode(matrix), known, sources, rng)
+
+    def mended(
+        self,
+        numbers: Numbers,
+        known: Numbers,
+        sources: dict[int, np.ndarray],
+        rng: np.random.Generator | None,
+    ) -> Numbers:
+        """With what is `known` exactly as it was, and the rest changed so that the relations hold."""
+        if not self.layout.n_reals and not self.relations:
+            return numbers
+        is_free = list(map(np.isnan, known))
+        numbers = list(map(np.where, is_free, numbers, known))
+        for relation in self.relations:
+            relation.mend(Draft(self.modelled, numbers, is_free, sources, rng))
         return numbers
+
+    def implied(self, index: int, known: Numbers) -> np.ndarray:
+        """The column's number in each row whose other numbers fix it by a sum, and NaN elsewhere."""
+        column, implied = self.modelled[index], np.full(len(known[index]), np.nan)
+        for relation in self.relations:
+            if isinstance(relation, Sum) and index in relation.members and isinstance(column, Ordered):
+                solved = column.nearest(relation.solve(relation.members.index(index), known))
+                implied = np.where(np.isnan(implied), solved, implied)
+        return implied
 
     def log_jacobian(self, numbers: Sequence[np.ndarray | None], n_rows: int) -> np.ndarray:
         """What turns each row's log density of cells into that of these columns' values."""
@@ -151,6 +189,12 @@ class Schema:
         lines += [f"  {title:<{width}}  {c.describe()}" for title, c in zip(titles, shown, strict=False)]
         if len(shown) > _LISTED_COLUMNS:
             lines.append(f"  ... and {len(shown) - _LISTED_COLUMNS:,} more")
+        for relation in self.relations[:_LISTED_RELATIONS]:
+            lines.append(
+                f"  kept in samples: {relation.describe([repr(self.names[j]) for j in relation.members])}"
+            )
+        if len(self.relations) > _LISTED_RELATIONS:
+            lines.append(f"  ... and {len(self.relations) - _LISTED_RELATIONS:,} more relations")
         return lines
 
     def to_json(self) -> str:
@@ -167,6 +211,8 @@ class Schema:
                 record["container"],
                 tuple(map(str, record["notices"])),
                 None if record.get("missing") is None else tuple(map(str, record["missing"])),
+                reader(tuple[Relation, ...])(record.get("relations", [])),
+                reader(tuple[HoleTree, ...])(record.get("holes", [])),
             )
             is_valid = schema._is_valid()
         except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError):
@@ -177,4 +223,11 @@ class Schema:
 
     def _is_valid(self) -> bool:
         are_distinct = len({column.name for column in self.columns}) == len(self.columns)
-        return are_distinct and self.container in CONTAINERS and self.n_columns > 0
+        members = [index for part in (*self.relations, *self.holes) for index in part.members]
+        return (
+            are_distinct
+            and self.container in CONTAINERS
+            and self.n_columns > 0
+            and all(0 <= index < self.n_columns for index in members)
+            and all(r.suits([self.modelled[index] for index in r.members]) for r in self.relations)
+        )

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from spnmc.cells.rows import Cells, concatenate, unpack_bits
+from spnmc.columns.holes import fit_holes
 from spnmc.columns.infer import Bounds, Kinds, column_names, declared_kinds, infer_schema, set_bounds
 from spnmc.columns.profile import Profile
 from spnmc.columns.reading import encode_slabs, pack_zero_one, with_header
@@ -41,9 +43,20 @@ def read_training(
     set_bounds(bounds, names, survey.profile)
     schema = infer_schema(source, names, declared, profiles, survey.rows)
     if survey.packed and all(column.is_zero_one for column in schema.columns):
-        return schema, concatenate(survey.packed)
-    slabs = encode_slabs(source, schema, list(schema.positions), training=True)
-    return schema, concatenate([slab.cells for slab in slabs])
+        cells = concatenate(survey.packed)
+    else:
+        slabs = encode_slabs(source, schema, list(schema.positions), training=True)
+        cells = concatenate([slab.cells for slab in slabs])
+    return with_holes(schema, cells), cells
+
+
+def with_holes(schema: Schema, cells: Cells) -> Schema:
+    """The schema with its model of where these training rows have holes."""
+    n_rows = min(2**15, max(2**9, _SAMPLED_CELLS // cells.n_columns))
+    some = cells.take(np.linspace(0, cells.n_rows - 1, min(n_rows, cells.n_rows)).astype(int))
+    if not (some.holes.any() or (some.codes < 0).any() or np.isnan(some.reals).any()):
+        return schema
+    return replace(schema, holes=fit_holes(schema.modelled, schema.recover(some)))
 
 
 class _Survey:

@@ -12,6 +12,7 @@ from spnmc.circuit import expectation
 from spnmc.circuit.curves import GRID, Curves
 from spnmc.circuit.mixture import Mixture, batches, hide
 from spnmc.columns.ordered import Ordered
+from spnmc.columns.reading import EncodedSlab
 from spnmc.columns.schema import Numbers, Schema
 
 
@@ -35,14 +36,20 @@ class Estimates:
         return Curves(np.array([column.curve(GRID) for column in real_owners if isinstance(column, Ordered)]))
 
     def predict(
-        self, cells: Cells, index: int, threads: int | None, spread: bool = False
+        self, slab: EncodedSlab, index: int, threads: int | None, spread: bool = False
     ) -> Iterator[list[np.ndarray]]:
         """For stretches of rows: the column's distribution given their other cells, and maybe its spread."""
-        others = hide(cells, self.schema.owner == index)
-        for rows in batches(cells.n_rows, len(self.schema.modelled[index].choices)):
-            part = others.take(rows)
-            found = self._distribution(self.mixture, part, index, threads)
-            yield [found, self._spread(part, index, threads)] if spread else [found]
+        others, choices = hide(slab.cells, self.schema.owner == index), self.schema.modelled[index].choices
+        is_summed = not choices and any(index in relation.members for relation in self.schema.relations)
+        implied = self.schema.implied(index, slab.numbers) if is_summed else np.full(others.n_rows, np.nan)
+        for rows in batches(others.n_rows, len(choices)):
+            part, is_fixed = others.take(rows), ~np.isnan(implied[rows])
+            found = [self._distribution(self.mixture, part, index, threads)]
+            found += [self._spread(part, index, threads)] if spread else []
+            for figures in found:
+                figures[is_fixed] = 0.0
+            found[0][is_fixed, 0] = implied[rows][is_fixed]
+            yield found
 
     def _spread(self, cells: Cells, index: int, threads: int | None) -> np.ndarray:
         """The standard deviation of the distribution over draws, each weighted by weight * p(cells)."""
@@ -131,9 +138,13 @@ class Estimates:
                     guess[rows], sure[rows] = self._impute(
                         cells.take(rows), index, found, threads, confidence
                     )
+                if self.schema.relations:
+                    sure[np.isnan(known[index]) & ~np.isnan(self.schema.implied(index, known))] = bool(
+                        column.choices
+                    )
             numbers.append(guess)
             confidences.append(sure)
-        return numbers, confidences
+        return self.schema.mended(numbers, known, {}, None), confidences
 
     def _impute(
         self, cells: Cells, index: int, of_last_cell: np.ndarray, threads: int | None, confidence: bool

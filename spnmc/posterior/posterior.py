@@ -74,11 +74,15 @@ class Posterior(RowStreams):
         n: int,
         given: Mapping[Any, Any] | None = None,
         seed: int | None = None,
+        missing: bool = True,
         *,
         threads: int | None = None,
     ) -> Any:
-        """n independent rows that hold the `given` {column: value}, as the kind of table that was fitted."""
-        return answers.renumbered(assemble(self.iter_sample(n, given, seed, threads=threads)))
+        """n independent rows that hold the `given` {column: value}, as the kind of table that was fitted.
+
+        They have holes as the training table has them, unless `missing` is false.
+        """
+        return answers.renumbered(assemble(self.iter_sample(n, given, seed, missing, threads=threads)))
 
     def impute(
         self,

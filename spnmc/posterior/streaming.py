@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from spnmc.columns.holes import knock_holes
 from spnmc.columns.reading import read_slabs
 from spnmc.columns.schema import Schema
 from spnmc.errors import SpnmcError
@@ -77,6 +78,7 @@ class RowStreams:
         n: int,
         given: Mapping[Any, Any] | None = None,
         seed: int | None = None,
+        missing: bool = True,
         *,
         threads: int | None = None,
     ) -> Iterator[Any]:
@@ -84,10 +86,13 @@ class RowStreams:
 
         n, rng = whole_number("the number of rows", n, 0, MAX_ROWS), np.random.default_rng(chosen_seed(seed))
         schema, known = self.schema, answers.given_numbers(self.schema, given)
+        (hole_rng,) = rng.spawn(1)  # so that `missing` changes nothing but the holes
         evidence, step = schema.encode(known), min(SAMPLED_CELLS // schema.n_cells, 2**17)
         for first in range(0, max(n, 1), step):
             matrix = sample(self.mixture, evidence, min(step, n - first), rng, threads)[:, 0]
-            yield schema.table(schema.finish(matrix, known, rng))
+            numbers = schema.finish(matrix, known, rng)
+            knock_holes(schema.holes if missing else (), numbers, known, hole_rng)
+            yield schema.table(numbers)
 
     def iter_impute(
         self,
@@ -134,7 +139,7 @@ class RowStreams:
     ) -> Iterator[Any]:
         index = self.schema.index(column)
         for slab in read_slabs(rows, self.schema, predicted=index, options=read_options):
-            for found in self._estimates.predict(slab.cells, index, threads, spread):
+            for found in self._estimates.predict(slab, index, threads, spread):
                 yield tuple(found) if spread else found[0]
 
     def iter_predict(

@@ -9,7 +9,7 @@ import numpy as np
 
 from spnmc.cells.rows import Cells, concatenate
 from spnmc.circuit.expectation import impute
-from spnmc.circuit.mixture import Mixture
+from spnmc.circuit.mixture import Mixture, hide
 from spnmc.circuit.surprise import explain, least_probable
 from spnmc.columns.reading import EncodedSlab
 from spnmc.columns.schema import Numbers, Schema
@@ -26,8 +26,11 @@ class _Found(NamedTuple):
 def among_training_rows(
     schema: Schema, mixture: Mixture, training: Cells, n: int, n_cells: int, threads: int | None
 ) -> list[Surprise]:
+    training = (
+        hide(training, np.isin(np.arange(schema.n_cells), list(schema.copies))) if schema.copies else training
+    )
     rows, log_probs, cells = least_probable(mixture, [training], n, threads)
-    found = _Found(rows, log_probs, cells, schema.decode(cells.to_matrix()))
+    found = _Found(rows, log_probs, cells, schema.recover(cells))
     return _explained(schema, mixture, found, n_cells, threads)
 
 

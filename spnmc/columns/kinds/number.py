@@ -244,6 +244,9 @@ class Number(Ordered):
             numbers[is_atom] = self.atom_numbers[cells[0][is_atom].astype(int)]
         return numbers
 
+    def recover(self, cells: np.ndarray) -> np.ndarray:
+        return replace(self, reach=math.inf).decode(cells)
+
     def nearest(self, numbers: np.ndarray) -> np.ndarray:
         marks = self.ruler.snap(numbers).clip(self.low, self.high)
         if not self.atoms:

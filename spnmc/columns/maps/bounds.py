@@ -32,7 +32,11 @@ def _lower_bound(
     # A tail that went on falling at the same rate would have put several rows on the next mark.
     is_cliff = len(counts) > 1 and counts[0] ** 2 >= FEWEST_ROWS * max(counts[:2])
     if is_cliff or _is_crowded(rows):
-        bounds.append(least if counts[0] >= FEWEST_ROWS else _round_down(least, rows[FEWEST_ROWS] - rows[0]))
+        bounds.append(
+            least
+            if counts[0] >= FEWEST_ROWS
+            else _round_down(least, max(rows[FEWEST_ROWS] - rows[0], 2 * step))
+        )
     return float(max(bounds))
 
 
@@ -44,5 +48,10 @@ def _is_crowded(rows: np.ndarray) -> bool:
 
 def _round_down(number: float, slack: float) -> float:
     """To a unit that several rows span, so that the bound gives no row away."""
-    digits = -math.ceil(math.log10(max(slack, abs(number) * 1e-3, 1e-280)))
-    return round(math.floor(number * 10.0**digits) / 10.0**digits, digits)
+    power = math.floor(math.log10(max(slack, abs(number) * 1e-12, 1e-280)))
+    unit = next(
+        first * 10.0**power
+        for first in (1, 2, 5, 10)
+        if first * 10.0**power >= slack * (1 - 1e-9) or first == 10
+    )
+    return min(round(math.floor(number / unit + 1e-9) * unit, -power), number)

@@ -15,7 +15,8 @@ from spnmc.columns.maps.warp import FAR
 from spnmc.support.disclosure import FEWEST_ROWS
 
 MOST_HEAPS = 1000
-SPIKE_SHARE, SPIKE_HEIGHT = 0.02, 8  # of all rows, and of what its neighbours suggest
+SPIKE_SHARE, LARGE_SPIKE_SHARE, LARGE_SPIKE_ROWS = 0.02, 0.2, 200
+SPIKE_HEIGHT = 8  # times what its neighbours suggest
 _NEIGHBOURS = 4  # on each side
 
 
@@ -56,6 +57,8 @@ class Heaps:
         n_started = np.searchsorted(starts, share, "right")
         is_heap = share < np.append(0.0, starts + self.shares)[n_started]
         smooth = normal.quantile((share - self._before[n_started]) / self._rest)
+        first, last = self.forward(np.array([-FAR, FAR]), np.array([0, len(self.values)]))[0]
+        smooth = np.where(z < first, z - first - FAR, np.where(z > last, z - last + FAR, smooth))
         return smooth, np.where(is_heap, self.numbers[n_started - 1], np.nan)
 
     def is_valid(self) -> bool:
@@ -103,7 +106,9 @@ def fit_heaps(ruler: Ruler, distinct: np.ndarray, counts: np.ndarray) -> Heaps:
 def find_spikes(ruler: Ruler, distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Values so common, and so unlike their neighbours, that they are cases of their own."""
     expected, shares = expected_counts(ruler, distinct, counts), counts / counts.sum()
-    is_spike = (shares >= SPIKE_SHARE) & (counts >= SPIKE_HEIGHT * expected)
-    for edge in 0, -1:  # a floor or a cap
-        is_spike[edge] |= shares[edge] >= 0.3 and counts[edge] >= 3 * expected[edge]
+    is_special = (distinct == 0) | (distinct == distinct[0]) | (distinct == distinct[-1])  # a floor or a cap
+    # An atom has no z to follow a slope by, so an ordinary value needs rows enough to do without.
+    is_large = (shares >= LARGE_SPIKE_SHARE) | (counts >= LARGE_SPIKE_ROWS)
+    is_spike = (shares >= SPIKE_SHARE) & (counts >= SPIKE_HEIGHT * expected) & (is_special | is_large)
+    is_spike |= is_special & (shares >= 0.3) & (counts >= 3 * expected)
     return distinct[is_spike & (surplus(counts, expected) > 0)]
