@@ -50,6 +50,7 @@ def measure(train: np.ndarray, valid: np.ndarray, variant: Variant) -> tuple[flo
     from spnmc.cells.layout import CellLayout
     from spnmc.cells.rows import Cells
     from spnmc.circuit.circuit import Circuit
+    from spnmc.run.plan import EFFORT
     from spnmc.run.record import ChainRecord
     from spnmc.run.settings import Settings
     from spnmc.run.styles import candidate_styles, recipe_of
@@ -66,7 +67,7 @@ def measure(train: np.ndarray, valid: np.ndarray, variant: Variant) -> tuple[flo
         for name, value in variant.constants:
             patches.enter_context(mock.patch(f"spnmc.sampling.{name}", value))
         began = time.process_time()
-        for index, style in enumerate(candidate_styles(*train.shape, has_reals=False)[:CHAINS]):
+        for index, style in enumerate(candidate_styles(cells, EFFORT["medium"].work)[:CHAINS]):
             recipe = recipe_of([style._replace(patterns=style.patterns * variant.patterns)], np.ones(1))
             chain = Chain(cells, replace(settings, recipe=recipe), ChainRecord(index))
             while not chain.finished:

@@ -91,6 +91,8 @@ def fit(
         default = plan.default_schedule(cells, effort, model, settings.partitions)
         settings = options.with_schedule(settings, default, chains, sweeps, burn_in, thin)
         settings = replace(settings, sampler=sampler, effort=effort, batch_size=batch_size)
+        if sweeps is burn_in is thin is None:
+            settings = replace(settings, left_open="all" if chains is chain is None else "length")
         last = settings.chains - 1
         indices = range(last + 1) if chain is None else [whole_number("chain", chain, 0, last)]
         run = Run(

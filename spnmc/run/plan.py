@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from spnmc.cells.rows import Cells
 from spnmc.run.settings import Settings
-from spnmc.run.styles import finest_grain
+from spnmc.run.styles import Recipe, finest_grain
+from spnmc.run.work import ROWS_TO_FILL_LANES, row_work
 
 
 class Schedule(NamedTuple):
@@ -24,23 +26,18 @@ class Effort(NamedTuple):
     sweeps: tuple[int, int]  # the fewest and the most
     chains: tuple[int, int]
     draws: int  # the most
+    long_chains: int  # the most of each, where the traces still rise
+    long_sweeps: int
 
 
+START_SWEEPS = 3  # what a chain's start costs
 SETTLING_SWEEPS = 12  # a shorter chain is still improving fast, so four chains get these first
-ROWS_TO_FILL_LANES = 1024  # a shorter table has smaller batches, and so about as many passes
 
 EFFORT = {
-    "low": Effort(2.5, 0.0, (6, 16), (2, 4), 12),
-    "medium": Effort(36.0, 5.0, (10, 28), (4, 20), 80),
-    "high": Effort(130.0, 10.0, (16, 60), (6, 80), 200),
+    "low": Effort(2.5, 0.0, (6, 16), (2, 4), 12, 4, 16),
+    "medium": Effort(36.0, 5.0, (10, 28), (4, 20), 80, 8, 600),
+    "high": Effort(130.0, 10.0, (16, 60), (6, 80), 200, 16, 1200),
 }
-
-
-def row_work(cells: Cells) -> float:
-    """Of one row's update. It is an estimate from the shape, since no result may depend on a clock."""
-    width = cells.n_binary + cells.levels.sum() / 2 + 4 * len(cells.resolution)
-    # Past about 1,500 columns a network outgrows the processor's caches.
-    return max(0.23e-6 * max(width, 4) ** 0.7, 0.002e-6 * width**1.35)
 
 
 def default_schedule(cells: Cells, effort: str, model: str, partitions: str) -> Schedule:
@@ -56,9 +53,34 @@ def default_schedule(cells: Cells, effort: str, model: str, partitions: str) -> 
     settled = min(SETTLING_SWEEPS, affordable / 4)
     sweeps = int(np.clip(max(affordable**0.5, settled), *plan.sweeps))
     chains = int(np.clip(round(affordable / sweeps), *plan.chains))
-    draws = int(np.clip(plan.draws // (4 if unshared else 1) // chains, 1, sweeps // 3))
-    thin = max(1, 2 * sweeps // (3 * draws))  # early draws are worse, but less like the last ones
+    return _with_draws(chains, sweeps, plan.draws // (4 if unshared else 1))
+
+
+def _with_draws(chains: int, sweeps: int, most_draws: int, kept: float = 2 / 3) -> Schedule:
+    draws = int(np.clip(most_draws // chains, 1, sweeps // 3))
+    thin = max(1, int(kept * sweeps / draws + 1e-9))  # early draws are worse, but less like the last ones
     return Schedule(chains, sweeps, sweeps - draws * thin, thin)
+
+
+def affordable_sweeps(cells: Cells, effort: str, recipe: Recipe) -> float:
+    """Of all chains together, by the work that the pilot found for each style."""
+    work = np.dot(recipe["share"], recipe["work"]) if "work" in recipe else row_work(cells)
+    return EFFORT[effort].work / (max(cells.n_rows, ROWS_TO_FILL_LANES) * work)
+
+
+def after_the_pilot(settings: Settings, cells: Cells, recipe: Recipe) -> Settings:
+    """With the recipe. Where traces still rose, what the user left open goes to fewer and longer chains."""
+    plan, is_open = EFFORT[settings.effort], settings.left_open
+    settings = replace(settings, recipe=recipe, left_open="")
+    if not is_open or not any(recipe.get("rising", ())):
+        return settings
+    affordable = affordable_sweeps(cells, settings.effort, recipe)
+    chains = int(np.clip(round(affordable**0.5 / 2), plan.chains[0], plan.long_chains))
+    sweeps = int(np.clip(affordable / chains - START_SWEEPS, plan.sweeps[0], plan.long_sweeps))
+    draws = _with_draws(chains, sweeps, plan.draws * min(sweeps, 60) // 60, kept=1 / 2)
+    return replace(
+        settings, **draws._replace(chains=chains if is_open == "all" else settings.chains)._asdict()
+    )
 
 
 def path_width(cells: Cells, settings: Settings) -> int:

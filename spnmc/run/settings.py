@@ -31,3 +31,4 @@ class Settings:
     leaf_prior: np.ndarray | None = None  # flat, as `CellLayout` lays it out; NaN where inferred
     batch_size: int | None = None  # None: by the number of rows
     recipe: dict[str, list[float]] | None = None  # what the pilot chose; None until it has run
+    left_open: str = ""  # what of the schedule the pilot may still change: nothing, the "length" or "all"

@@ -6,7 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-Recipe = dict[str, list[float]]  # a list for each field of `Style`, and the `share` of chains of each
+from spnmc.cells.rows import Cells
+from spnmc.kernels.network.structs import MOST_JOINT
+
+# A list for each field of `Style`, and the `share` of chains of each. A pilot may add each one's `work`
+# a row, and whether its traces were still `rising`.
+Recipe = dict[str, list[float]]
+_OPTIONAL = ("joint", "most", "work", "rising")
+PRODUCTS_PER_WORK, PRODUCTS = 3e7, (250, 4000)  # in a region, times the table's cells; and their limits
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -16,11 +23,15 @@ class Style(NamedTuple):
     patterns: float  # 1 to split a cluster, in each region, by the values of that region's columns
     mixtures: float = 0  # 1 to give each real column a sum node of its own
     joint: float = 0  # 1 for each region's real cells to share a leaf; more to gather so many in a region
+    most: float = 0  # products that a region may start with; 0 for the usual limits
 
 
-def candidate_styles(n_rows: int, n_columns: int, has_reals: bool) -> list[Style]:
-    """From chains of local dependence to broad mixtures. The first three serve when there is no pilot."""
-    broad = float(np.clip(n_columns / 100, 1, 3))
+def candidate_styles(cells: Cells, work: float) -> list[Style]:
+    """From chains of local dependence to broad mixtures. The first three serve when there is no pilot.
+
+    `work` is that of the whole run, which bounds the products of a table with real cells.
+    """
+    broad = float(np.clip(cells.n_columns / 100, 1, 3))
     styles = [
         Style(5, 0.7, 1),
         Style(5 * broad, 0.8, 0),
@@ -30,10 +41,26 @@ def candidate_styles(n_rows: int, n_columns: int, has_reals: bool) -> list[Style
         Style(8, 1.5, 1),
         Style(9 * broad, 2.5, 0),
     ]
-    if has_reals:
-        styles += [styles[1], Style(4, 1.5, 0, 1)]
-        styles[1] = Style(3, 6, 0)
-    return [style._replace(grain=max(style.grain, finest_grain(n_rows))) for style in styles]
+    if len(cells.resolution):
+        most = float(np.clip(round(PRODUCTS_PER_WORK * work / (cells.n_rows * cells.n_columns)), *PRODUCTS))
+        styles = [style._replace(most=most) for style in _styles_of_numbers(broad)]
+    return [style._replace(grain=max(style.grain, finest_grain(cells.n_rows))) for style in styles]
+
+
+def _styles_of_numbers(broad: float) -> list[Style]:
+    """A product of real cells covers little, so these start with many; or with few, and joint leaves."""
+    return [
+        Style(3, 1, 0, joint=MOST_JOINT),
+        Style(4, 0.7, 1, joint=1),
+        Style(3, 0, 1, joint=MOST_JOINT),
+        Style(3, 0.3, 1, joint=MOST_JOINT),
+        Style(3, 3, 0, joint=MOST_JOINT),
+        Style(8, 1, 1, joint=1),
+        Style(5, 0.7, 1),
+        Style(2, 0.5, 1),
+        Style(3, 1.5, 1),
+        Style(5 * broad, 3, 0),
+    ]
 
 
 def finest_grain(n_rows: int) -> int:
@@ -41,11 +68,13 @@ def finest_grain(n_rows: int) -> int:
     return 2 if n_rows <= 500_000 else 4
 
 
-def recipe_of(styles: list[Style], shares: np.ndarray) -> Recipe:
+def recipe_of(styles: list[Style], shares: np.ndarray, **findings: np.ndarray) -> Recipe:
     """Largest share first, so that the first chain takes the best style."""
     order = [place for place in np.argsort(-shares, kind="stable") if shares[place] > 0]
-    recipe = {name: [float(getattr(styles[place], name)) for place in order] for name in Style._fields}
-    return recipe | {"share": (shares[order] / shares.sum()).tolist()}
+    fields = dict(zip(Style._fields, np.array(styles, float).T, strict=True)) | findings
+    return {
+        name: values[order].tolist() for name, values in (fields | {"share": shares / shares.sum()}).items()
+    }
 
 
 def style_of(recipe: Recipe, index: int) -> Style:
@@ -56,7 +85,7 @@ def style_of(recipe: Recipe, index: int) -> Style:
 
 def is_recipe(recipe: object) -> bool:
     """Whether a stored recipe can start a chain."""
-    if not isinstance(recipe, dict) or {*recipe, "joint"} != {*Style._fields, "share"}:
+    if not isinstance(recipe, dict) or {*recipe, *_OPTIONAL} != {*Style._fields, "share", *_OPTIONAL}:
         return False
     table = np.array(list(recipe.values()), float)
     return table.ndim == 2 and table.size > 0 and bool(((table >= 0) & (table < 1e9)).all())

@@ -31,7 +31,7 @@ def extended(run: Run, sweeps: int | None) -> Run:
         if sweeps < begun:
             raise SpnmcError(f"sweeps={sweeps} is each chain's total, and this run is already at {begun}")
         options.require_a_draw(sweeps, run.settings.burn_in, run.settings.thin)
-        run = replace(run, settings=replace(run.settings, sweeps=sweeps))
+        run = replace(run, settings=replace(run.settings, sweeps=sweeps, left_open=""))
     if all(chain.sweeps_done == run.settings.sweeps for chain in run.chains):
         message = "spnmc: all %d sweeps are done; give a larger total of sweeps to extend the run"
         logging.getLogger("spnmc").warning(message, run.settings.sweeps)
@@ -80,7 +80,11 @@ def with_more_rows(
     return replace(
         run,
         settings=replace(
-            settings, sweeps=done + further.sweeps, burn_in=done + further.burn_in, thin=further.thin
+            settings,
+            sweeps=done + further.sweeps,
+            burn_in=done + further.burn_in,
+            thin=further.thin,
+            left_open="",
         ),
         chains=tuple(
             replace(c, state=c.state and _lengthened(c.state, new.n_rows), draws=()) for c in run.chains

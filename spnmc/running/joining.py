@@ -42,6 +42,10 @@ def merged(names: list[str], runs: Iterable[Run], provenance: Provenance) -> Run
 
 def _joined(whole: Run, part: Run, both: str) -> Run:
     """`whole`, with what `part` adds beside its chains."""
+    if whole.settings.left_open != part.settings.left_open:  # one was stopped before its pilot planned it
+        planned = part.settings if whole.settings.left_open else whole.settings
+        schedule = {name: getattr(planned, name) for name in ("sweeps", "burn_in", "thin", "left_open")}
+        whole, part = (replace(run, settings=replace(run.settings, **schedule)) for run in (whole, part))
     recipes = [run.settings.recipe for run in (whole, part) if run.settings.recipe is not None]
     sweeps = max(whole.settings.sweeps, part.settings.sweeps)
     differences = {

@@ -11,8 +11,11 @@ from dataclasses import replace
 
 from spnmc.errors import SpnmcError
 from spnmc.posterior.posterior import Posterior
+from spnmc.run import plan
 from spnmc.run.early import scoreable
+from spnmc.run.record import ChainRecord
 from spnmc.run.run import Run
+from spnmc.run.settings import Settings
 from spnmc.running.checkpoints import Checkpoints
 from spnmc.running.controls import Chains, Controls
 from spnmc.running.memory import require_room
@@ -85,11 +88,17 @@ class Runner:
         settings, threads = self._base.settings, self._controls.threads
         if settings.recipe is None and not self._stop():
             recipe = pilot.choose_recipe(self._cells, settings, self._stop, threads)
-            self._base = replace(self._base, settings=replace(settings, recipe=recipe))
+            if recipe is not None:
+                self._follow(plan.after_the_pilot(settings, self._cells, recipe))
         if self._valid is not None and self._unfinished():
             with ThreadPoolExecutor(threads) as pool:
                 self._ledger.score_old_draws(self._valid, pool, self._stop)
         return not self._stop()
+
+    def _follow(self, settings: Settings) -> None:
+        if settings.chains != self._base.settings.chains:  # none has started
+            self._ledger = Ledger(tuple(map(ChainRecord, range(settings.chains))))
+        self._base = replace(self._base, settings=settings)
 
     def _watch(self, chains: Chains, checkpoints: Checkpoints, report: Reporter | None) -> None:
         def collected_run() -> Run:

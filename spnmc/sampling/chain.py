@@ -11,9 +11,9 @@ import numpy as np
 from spnmc.cells.rows import Cells
 from spnmc.kernels.base.struct import LANES
 from spnmc.kernels.network.structs import ROOT, Draw
-from spnmc.run.plan import ROWS_TO_FILL_LANES
 from spnmc.run.record import COUNTERS, TRACES, ChainRecord, ChainState
 from spnmc.run.settings import Settings
+from spnmc.run.work import ROWS_TO_FILL_LANES
 from spnmc.sampling.moves.schedule import MovesBetweenPasses
 from spnmc.sampling.seating import Seating
 from spnmc.sampling.start.clusters import start

@@ -27,7 +27,9 @@ def draw_without(state: ChainState, cells: Cells, rows: slice | np.ndarray) -> D
         scope_unused=network.scope_unused + freed,
     )
     paths = np.append(0, np.cumsum(is_kept)).astype(paths.dtype)[paths]
-    seating = Seating(cells, without_counts(kept, CellLayout.of(cells), keep_edges=False), paths, 0, state.fills)
+    seating = Seating(
+        cells, without_counts(kept, CellLayout.of(cells), keep_edges=False), paths, 0, state.fills
+    )
     seating.net.size_alpha, seating.net.size_gamma = state.size_alpha, state.size_gamma
     seating.count_into(seating.net, with_edges=True)
     return seating.draw()

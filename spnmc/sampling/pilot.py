@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from spnmc.cells.layout import CellLayout
 from spnmc.cells.rows import Cells
 from spnmc.circuit.circuit import Circuit
-from spnmc.run.plan import EFFORT, row_work
-from spnmc.run.record import ChainRecord
+from spnmc.run.plan import EFFORT, affordable_sweeps
+from spnmc.run.record import TRACES, ChainRecord
 from spnmc.run.settings import Settings
 from spnmc.run.styles import Recipe, Style, candidate_styles, recipe_of
+from spnmc.run.work import network_work, row_work
 from spnmc.sampling.chain import Chain
 from spnmc.support.mixing import mixture_weights
 
@@ -23,42 +25,81 @@ FEWEST_ROWS, MOST_ROWS = 1000, 30_000
 TOO_FEW_ROWS = 50
 SMALLEST_SHARE = 0.1
 PILOT_INDEX = 2**20  # past every chain's
+PROBE_CHAINS, PROBE_SWEEPS = 2, 64
+PROBED_FROM = 1700  # affordable sweeps; with fewer, chains could not be much longer anyway
+LEAST_RISE = 0.01  # nats a row, from a probe's second quarter to its second half
+
+
+class _Stopped(Exception):
+    pass
 
 
 def choose_recipe(
     cells: Cells, settings: Settings, should_stop: Callable[[], bool], threads: int = 1
 ) -> Recipe | None:
     """None if stopped first. The result depends on neither the schedule nor the threads."""
-    styles = candidate_styles(cells.n_rows, cells.n_columns, len(cells.resolution) > 0)
-    work = EFFORT[settings.effort].pilot_work
-    if not work or settings.partitions != "learned" or cells.n_rows < TOO_FEW_ROWS:
+    effort = EFFORT[settings.effort]
+    styles = candidate_styles(cells, effort.work)
+    if not effort.pilot_work or settings.partitions != "learned" or cells.n_rows < TOO_FEW_ROWS:
         return recipe_of(styles[:3], np.array([0.5, 0.3, 0.2]))
-
-    affordable = work / (len(styles) * SWEEPS * row_work(cells))
-    n_rows = min(cells.n_rows, int(np.clip(affordable, FEWEST_ROWS, MOST_ROWS)))
-    repeats = int(np.clip(affordable / n_rows, 1, work / 2.5))
-
-    def held_out_scores(style: Style, repeat: int) -> np.ndarray | None:
-        rng = np.random.default_rng(np.random.SeedSequence(settings.seed, spawn_key=(PILOT_INDEX, repeat)))
-        rows = rng.choice(cells.n_rows, n_rows, replace=False)
-        held_out, training = cells.take(rows[: n_rows // 5]), cells.take(rows[n_rows // 5 :])
-        alone = recipe_of([style], np.ones(1))
-        trial = replace(settings, sampler="gibbs", sweeps=SWEEPS, burn_in=BURN_IN, thin=THIN, recipe=alone)
-        chain = Chain(training, trial, ChainRecord(PILOT_INDEX + 1 + repeat))
-        while not chain.finished:
-            if should_stop():
-                return None
-            chain.step()
-        return np.logaddexp.reduce(
-            [Circuit(draw, CellLayout.of(cells)).log_prob(held_out) for draw in chain.draws]
-        )
-
-    with ThreadPoolExecutor(threads) as pool:
-        jobs = [pool.submit(held_out_scores, style, repeat) for style in styles for repeat in range(repeats)]
-        scores = [job.result() for job in jobs]
-    if any(score is None for score in scores):
+    try:
+        with ThreadPoolExecutor(threads) as pool:
+            return _Pilot(cells, replace(settings, sampler="gibbs"), should_stop, pool).recipe(styles)
+    except _Stopped:
         return None
-    return recipe_of(styles, _shares(np.array(scores).reshape(len(styles), -1)))
+
+
+@dataclass
+class _Pilot:
+    cells: Cells
+    settings: Settings
+    should_stop: Callable[[], bool]
+    pool: Executor
+
+    def recipe(self, styles: list[Style]) -> Recipe:
+        cells, work = self.cells, EFFORT[self.settings.effort].pilot_work
+        affordable = work / (len(styles) * SWEEPS * row_work(cells))
+        n_rows = min(cells.n_rows, int(np.clip(affordable, FEWEST_ROWS, MOST_ROWS)))
+        repeats = int(np.clip(affordable / n_rows, 1, work / 2.5))
+        jobs = [self.pool.submit(self._trial, style, n_rows, i) for style in styles for i in range(repeats)]
+        scores, works = zip(*(job.result() for job in jobs), strict=True)
+        shares = _shares(np.reshape(scores, (len(styles), -1)))
+        # A table's shape tells the cost of its discrete cells well, but not that of its real ones.
+        found = {"work": np.reshape(works, (-1, repeats)).mean(axis=1)} if len(cells.resolution) else {}
+        rising = np.full(len(styles), float(self._rises(recipe_of(styles, shares, **found))))
+        return recipe_of(styles, shares, **found, rising=rising)
+
+    def _trial(self, style: Style, n_rows: int, repeat: int) -> tuple[np.ndarray, float]:
+        """The log-probabilities of the held-out rows, and the work of a row of the whole table."""
+        seeds = np.random.SeedSequence(self.settings.seed, spawn_key=(PILOT_INDEX, repeat))
+        rows = np.random.default_rng(seeds).choice(self.cells.n_rows, n_rows, replace=False)
+        held_out, training = self.cells.take(rows[: n_rows // 5]), self.cells.take(rows[n_rows // 5 :])
+        alone = recipe_of([style], np.ones(1))
+        draws = self._run(training, repeat, sweeps=SWEEPS, burn_in=BURN_IN, thin=THIN, recipe=alone).draws
+        scores = [Circuit(draw, CellLayout.of(training)).log_prob(held_out) for draw in draws]
+        work = network_work(draws[-1], training, self.cells.n_rows / training.n_rows)
+        return np.logaddexp.reduce(scores), work
+
+    def _rises(self, recipe: Recipe) -> bool:
+        """Whether the likelihood may rise after the usual sweeps. With real cells it nearly always does."""
+        if self.settings.model != "dag":  # its sweeps grow dearer as they go
+            return False
+        if affordable_sweeps(self.cells, self.settings.effort, recipe) < PROBED_FROM:
+            return "work" in recipe
+        schedule = {"sweeps": PROBE_SWEEPS, "burn_in": PROBE_SWEEPS, "recipe": recipe}
+        jobs = [self.pool.submit(self._run, self.cells, i, **schedule) for i in range(PROBE_CHAINS)]
+        traces = np.array([job.result().trace for job in jobs])[:, :, TRACES.index("log_prob")]
+        _, early, *late = np.split(traces, 4, axis=1)
+        # Sweeps are far from independent, so the noise of a mean is taken as half that of one sweep.
+        return bool(np.mean(late) - early.mean() + np.hstack(late).std(axis=1).mean() > LEAST_RISE)
+
+    def _run(self, cells: Cells, number: int, **changes: Any) -> Chain:
+        chain = Chain(cells, replace(self.settings, **changes), ChainRecord(PILOT_INDEX + 1 + number))
+        while not chain.finished:
+            if self.should_stop():
+                raise _Stopped
+            chain.step()
+        return chain
 
 
 def _shares(log_prob: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from spnmc.network.draw import changed, empty_draw, is_tree_model, without_count
 from spnmc.regions.graph import RegionGraph
 from spnmc.run.priors import first_concentrations, first_leaf_prior, given_leaf_prior, prior_draw
 from spnmc.run.settings import Settings
-from spnmc.run.styles import style_of
+from spnmc.run.styles import Style, style_of
 from spnmc.sampling.moves.joint_priors import resample_joint_priors
 from spnmc.sampling.moves.leaf_priors import resample_leaf_priors
 from spnmc.sampling.region_tree import RegionTree
@@ -26,7 +26,6 @@ from spnmc.support.arrays import offsets
 
 MOST_ROWS, MOST_CELLS = 50_000, 30_000_000  # in the sample that the start looks at
 MOST_CLUSTERS, MOST_PATTERNS = 250, 300
-MIXED_FACTOR = 12  # times those for a table with real cells, whose products each cover little
 FEWEST_ROWS_OF_A_PATTERN = 3
 MIXTURE_BINS = 16
 # Rounds of the leaf priors' random walk, which starts far from where it settles.
@@ -50,7 +49,7 @@ def start(cells: Cells, settings: Settings, index: int) -> Generator[None, None,
         return seating
 
     n_clusters = int(
-        np.clip(style.clusters * cells.n_rows**0.5, 1, min(MOST_CLUSTERS * _room(sample), sample.n_rows))
+        np.clip(style.clusters * cells.n_rows**0.5, 1, min(style.most or MOST_CLUSTERS, sample.n_rows))
     )
     inferred = np.isnan(given_leaf_prior(CellLayout.of(cells), settings))
     # Joint leaves have priors of their own, so they would ignore one that the user gave a real column.
@@ -71,7 +70,7 @@ def start(cells: Cells, settings: Settings, index: int) -> Generator[None, None,
             levels[joint.can_join(sample) & (joint_sizes[tree.home] > 0)] = 0  # no pattern splits them
         graph = RegionGraph.from_tree(tree.parent, tree.home)
         if settings.model == "dag":  # in the tree model no product may have two parents
-            labels = yield from _region_labels(sample, levels, clusters, tree, bool(style.patterns), rng)
+            labels = yield from _region_labels(sample, levels, clusters, tree, style, rng)
     # Patterns make nearly certain leaves, whose priors lie the other way from those of clusters.
     prior = prior_draw(graph, settings, n_columns, leaf_prior if style.patterns else clusters_prior)
     prior = joint.with_joint_leaves(prior, joint_sizes)
@@ -90,10 +89,6 @@ def _settle_leaf_priors(seating: Seating, inferred: np.ndarray, rounds: int) -> 
     for _ in range(0, rounds * inferred.any(), ROUNDS_BETWEEN_PAUSES):
         yield
         resample_leaf_priors(seating, inferred, ROUNDS_BETWEEN_PAUSES)
-
-
-def _room(sample: Cells) -> int:
-    return MIXED_FACTOR if len(sample.resolution) else 1
 
 
 def _seed(rng: np.random.Generator) -> int:
@@ -127,7 +122,7 @@ def _region_labels(
     levels: np.ndarray,
     clusters: np.ndarray,
     tree: RegionTree,
-    patterns: bool,
+    style: Style,
     rng: np.random.Generator,
 ) -> Generator[None, None, np.ndarray]:
     """Each region's products: the clusters, with those that repeat a pattern of its columns split off.
@@ -141,10 +136,10 @@ def _region_labels(
             labels[:, region] = _numbered(
                 quantile_bins(sample.reals[:, columns[0] - first_real], MIXTURE_BINS)
             )
-        elif patterns:
+        elif style.patterns:
             keys = rng.integers(1, 2**31, len(columns)) @ (levels[np.sort(columns)] + 1) * 2**12 + clusters
             _, pattern, counts = np.unique(keys, return_inverse=True, return_counts=True)
-            most = MOST_PATTERNS * _room(sample)
+            most = int(style.most) or MOST_PATTERNS
             crowded_out = np.sort(counts)[-most - 1] if len(counts) > most else 0
             common = counts[pattern] >= max(FEWEST_ROWS_OF_A_PATTERN, crowded_out + 1)
             label = np.where(common, pattern, len(counts) + clusters)

@@ -22,7 +22,13 @@ STACK_VALUES = 2**19  # small draws are checked together, up to about this many 
 LARGEST_BATCH = 2**16
 
 _LEAST = {"seed": 0, "chains": 1, "sweeps": 1, "burn_in": 0, "thin": 1}
-_CHOICES = {"model": MODELS, "sampler": SAMPLERS, "partitions": (*PARTITIONS, "regions"), "effort": EFFORTS}
+_CHOICES = {
+    "model": MODELS,
+    "sampler": SAMPLERS,
+    "partitions": (*PARTITIONS, "regions"),
+    "effort": EFFORTS,
+    "left_open": ("", "length", "all"),
+}
 
 
 def check_draw(draw: Draw, columns: CellLayout, closed: bool = True) -> None:
