@@ -10,7 +10,7 @@ from spnmc.sampling.chain import Chain
 from spnmc.sampling.pilot import choose_recipe
 from spnmc.sampling.region_tree import RegionTree
 from tests.exactness import moves
-from tests.exactness.cases import KINDS, reference_case, structured_case
+from tests.exactness.cases import KINDS, joint_case, reference_case, structured_case
 from tests.exactness.enumeration import MOST_VARIATION, estimate_from, run_compiled, run_moves, run_precisely
 from tests.exactness.moves import SAMPLERS, TWO_BLOCKS
 from tests.exactness.states import cells_of, flat_prior
@@ -38,6 +38,11 @@ def test_a_region_tree_with_shared_scopes(sampler):
 def test_other_structures_and_column_kinds(name, kind, sampler):
     estimate = run_compiled(structured_case(name, kind), SAMPLERS[sampler], count_error=0.003, margin=0.04)
     assert not estimate.outliers
+
+
+@pytest.mark.parametrize("sampler", ["gibbs-1", "gibbs-all", "mh"])
+def test_joint_leaves_with_missing_cells(sampler):
+    assert not run_compiled(joint_case(), SAMPLERS[sampler], count_error=0.003, margin=0.04).outliers
 
 
 @pytest.mark.parametrize(("name", "kind"), [("region-tree", "dag"), ("mixed-random", "tree")])

@@ -181,6 +181,9 @@ def compiled_blocks(seating, sampler, queries, counted_rows, n_sweeps, fault=RIG
         net = network.unpack(start, columns, spare_paths)
     net.size_alpha, net.size_gamma = seating.net.size_alpha, seating.net.size_gamma
     lengths, cursor = Packing(), Packing()
+    # The fills are the rows', so wiping the network must spare them.
+    net.real_fill, net.has_fills = seating.net.real_fill, seating.net.has_fills
+    del vars(net)["real_fill"]
     net_memory = _gather(net, lengths, cursor)
     unpack(*filling.call_args.args)
     net.random_state = seating.net.random_state

@@ -74,8 +74,8 @@ class Case:
             random.Random(seed),
             [Beta(1, 1)] * len(self.model.leaves),
         )  # rounded cells cannot be drawn
-        state = draw_state(replace(self.model, leaves=coins), len(rows), rng)
-        return seat(replace(state, leaves=self.model.leaves, table=rows), rng)
+        state = draw_state(replace(self.model, leaves=coins, joint={}), len(rows), rng)
+        return seat(replace(state, leaves=self.model.leaves, table=rows, joint=self.model.joint), rng)
 
 
 class Estimate:
