@@ -28,12 +28,15 @@ LONGEST_LIFE = 0.7  # seconds from a process's first write to its death; it firs
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--sweeps", type=int, default=400)
+    parser.add_argument("--life", type=float, default=LONGEST_LIFE, help="raise it on a busy machine")
     parser.add_argument("--seed", type=int, default=0)
 
 
 def run(args: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        print(json.dumps(kill_repeatedly(Path(folder), args.kills, args.sweeps, args.seed), indent=2))
+        print(
+            json.dumps(kill_repeatedly(Path(folder), args.kills, args.sweeps, args.seed, args.life), indent=2)
+        )
 
 
 def fingerprint(run: Run) -> str:
@@ -52,7 +55,9 @@ def fingerprint(run: Run) -> str:
     return digest.hexdigest()
 
 
-def kill_repeatedly(folder: Path, kills: int, sweeps: int, seed: int) -> dict[str, int]:
+def kill_repeatedly(
+    folder: Path, kills: int, sweeps: int, seed: int, life: float = LONGEST_LIFE
+) -> dict[str, int]:
     """Returns counts of what happened. Raises if a file does not open, or a result differs."""
     import numpy as np
 
@@ -82,7 +87,7 @@ def kill_repeatedly(folder: Path, kills: int, sweeps: int, seed: int) -> dict[st
     saved_sweeps = 0
     while counts["kills"] < kills:
         command = ["resume", str(path)] if path.exists() else fit
-        if was_writing := _kill(command, path, rng.uniform(0, LONGEST_LIFE), threads=rng.choice((1, 2))):
+        if was_writing := _kill(command, path, rng.uniform(0, life), threads=rng.choice((1, 2))):
             counts["kills_during_a_write"] += 1
         counts["kills"] += was_writing is not None
         if not path.exists():
