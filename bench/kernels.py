@@ -2,13 +2,17 @@
 
 The first chains of a default fit run on one core. All their sweeps are timed, with every move
 between them, and divided by the accepted updates. sparc-pc gets each chain's last draw.
+
+With --reals: the leaves of real cells instead, with and without holes, beside the core's arithmetic limit.
 """
 
 from __future__ import annotations
 
 import argparse
+import itertools
 import time
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -23,11 +27,16 @@ HEADER = (
     *("data set", "edges", "acceptance", "sparc-pc, µs", "update, µs", "times as fast"),
     *("scoring, µs", "times as fast"),
 )
+REAL_LEAVES = (("independent", 16), ("joint", 4), ("joint", 16), ("joint", 32))
+REAL_HEADER = ("leaf", "cells", "holes", "multiply-adds", "scoring, ns", "times the limit", "imputing, ns")
+PRODUCTS, ROWS_EACH = 128, 40
+LOGARITHM, EXPONENTIAL = 8, 5  # multiply-adds of their float32 polynomials
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("names", nargs="*", default=TWENTY, metavar="NAME")
     parser.add_argument("--chains", type=int, default=2)
+    parser.add_argument("--reals", action="store_true", help="time the leaves of real cells; needs no data")
 
 
 def default_settings(cells):
@@ -85,9 +94,79 @@ def table_row(name: str, figures: np.ndarray) -> list[str]:
     ]
 
 
+def flat_mixture(kind: str, size: int):
+    """One scope of overlapping clusters, and rows of them."""
+    from spnmc.cells.layout import CellLayout
+    from spnmc.circuit.mixture import Mixture
+    from spnmc.network.draw import changed, empty_draw
+    from spnmc.regions.graph import RegionGraph
+
+    rng, counts = np.random.default_rng(SEED), np.full(PRODUCTS, ROWS_EACH)
+    shapes = (PRODUCTS, 1, size), (PRODUCTS, ROWS_EACH, 1), (PRODUCTS, ROWS_EACH, size)
+    x = sum(rng.normal(0, 0.6, shape) for shape in shapes)
+    prior = np.tile([0.0, 0.3, 2.0, 1.0], size)
+    draw = changed(
+        empty_draw(RegionGraph.from_tree([-1], [0] * size), size, prior, np.ones(1), np.ones(1)),
+        scope_unused=[0.01],
+        product_partition=np.zeros(PRODUCTS),
+        product_count=counts,
+        product_beta=np.full(PRODUCTS, 0.99 / PRODUCTS),
+        urn_size=[PRODUCTS],
+        edge_product=np.arange(PRODUCTS),
+        edge_count=counts,
+        leaf_moment=np.stack([(x**power).sum(axis=1) for power in range(3)], axis=2).ravel(),
+    )
+    if kind == "joint":
+        crosses = (x.mT @ x)[:, *np.triu_indices(size, 1)].ravel()
+        joint_prior = [0.3, size + 4, *np.zeros(size), *np.eye(size).ravel()]
+        draw = changed(draw, partition_joint=[size], joint_prior=joint_prior, leaf_cross=crosses)
+    layout = CellLayout(0, np.empty(0, np.int32), np.full(size, 0.01))
+    return Mixture([draw] * 4, None, layout), rng.permutation(x.reshape(-1, size))[:SCORED_ROWS]
+
+
+def multiply_adds(kind: str, is_hole: np.ndarray) -> float:
+    """That one product needs for a row, on average. One in float64 counts as two."""
+    holes, seen = is_hole.sum(axis=1), (~is_hole).sum(axis=1)
+    if kind == "independent":
+        leaves = seen * (4 + LOGARITHM)
+    else:
+        square, elimination = seen * (seen + 3) / 2, holes * seen + holes**3 / 6 + holes**2
+        leaves = np.where(holes, 2 * (square + elimination) + 2 * LOGARITHM, square + LOGARITHM)
+    return leaves.mean() + EXPONENTIAL + 2
+
+
+def time_real_leaves() -> None:
+    from spnmc.circuit.expectation import impute
+    from spnmc.circuit.mixture import encode
+
+    limit, rows = multiply_adds_a_second(), []
+    for (kind, size), share in itertools.product(REAL_LEAVES, (0, 0.25)):
+        mixture, x = flat_mixture(kind, size)
+        is_hole = np.random.default_rng(SEED).random(x.shape) < share
+        cells, n_visits = (
+            encode(np.where(is_hole, np.nan, x), mixture.columns),
+            len(x) * PRODUCTS * len(mixture.draws),
+        )
+        scoring, needed = (
+            best_time(partial(mixture.log_prob, cells, 1)) / n_visits,
+            multiply_adds(kind, is_hole),
+        )
+        imputing = f"{best_time(partial(impute, mixture, cells, 1)) / n_visits * 1e9:.1f}" if share else ""
+        figures = f"{needed:,.0f}", f"{scoring * 1e9:.1f}", f"{scoring * limit / needed:.1f}", imputing
+        rows.append([kind, size, f"{share:.0%}", *figures])
+    publish(
+        "real-leaves",
+        table(REAL_HEADER, rows),
+        f"The limit is {limit / 1e9:.0f} billion multiply-adds a second.",
+    )
+
+
 def run(args: argparse.Namespace) -> None:
     from spnmc.columns.training import read_training
 
+    if args.reals:
+        time_real_leaves()
+        return
     warm_up()
     logs = {}
     for name in args.names:

@@ -78,8 +78,11 @@ def test_samples_of_a_union_follow_the_probabilities_of_its_parts(mixture):
     union = [{0: 0, 2: Interval(1, INF)}, {0: 1, 2: Interval(-INF, 0), 4: Interval(0, 1)}]
     parts = [box | {3: quarter} for box in union for quarter in quarters]
     drawn = sample_within(mixture, union, 20_000, np.random.default_rng(1))
-    counts = np.bincount(4 * drawn[:, 0].astype(int) + np.searchsorted([-0.5, 0, 0.6], drawn[:, 3]))
-    assert_fits(counts, np.exp(box_log_probs(mixture, parts)))
+    half, chances = drawn[:, 0].astype(int), np.exp(box_log_probs(mixture, parts))
+    quarter = np.searchsorted([-0.5, 0, 0.6], drawn[:, 3])
+    assert_fits(np.bincount(4 * half + quarter), chances)
+    with pytest.raises(AssertionError):  # a sampler that forgot which box each row is in
+        assert_fits(np.bincount(4 * half + np.roll(quarter, 1)), chances)
     found = marginals_within(mixture, union, Curves(np.tile(10 + 3 * np.tanh(GRID), (5, 1))))
     assert found[0][1] == pytest.approx(drawn[:, 0].mean(), abs=0.015)
     for cell in range(2, 7):

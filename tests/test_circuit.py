@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -27,7 +28,7 @@ from tests.made_circuits import (
     row_of,
     rule,
 )
-from tests.query_models import reference_log_prob
+from tests.query_models import quick_fit, reference_log_prob
 
 SHAPES = [
     lambda z: np.exp(z / 2),
@@ -121,9 +122,12 @@ def test_samples_keep_a_joint_leafs_dependence(known):
     mixture = made_mixture("joint")
     rows, masses = on_grid(mixture, known, {3: rule(n=100), 4: rule(n=100)})
     drawn = sample(mixture, cells_of(row_of(known)), 20_000, np.random.default_rng(2))[:, 0]
-    for sign in (1, -1):
-        exact = np.average(np.cos(3 * (rows[:, 3] + sign * rows[:, 4])), weights=masses)
-        assert np.cos(3 * (drawn[:, 3] + sign * drawn[:, 4])).mean() == pytest.approx(exact, abs=0.02)
+    exact = np.average(np.cos(3 * (rows[:, 3, None] + [1, -1] * rows[:, 4, None])), 0, masses)
+
+    def error(first, second):
+        return np.abs(np.cos(3 * (first[:, None] + [1, -1] * second[:, None])).mean(axis=0) - exact).max()
+
+    assert error(drawn[:, 3], drawn[:, 4]) < 0.02 < error(drawn[:, 3], np.roll(drawn[:, 4], 1))
 
 
 def test_max_product_is_at_a_peak_that_no_sample_beats(mixture):
@@ -142,6 +146,26 @@ def test_mutual_information_within_a_joint_leaf():
     expected = np.diag(entropy) + np.diag(entropy)[:, None] - entropy
     assert expected[0, 3] > 0.05
     assert mutual_information(mixture, chosen, 4, 1) == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize("n_levels", [3, 70])
+def test_many_products_and_labels_in_tiles_and_alone(n_levels):
+    """Rare labels are summed by row, and an ensemble bundles its sums once it has seen some lone rows."""
+    rng = np.random.default_rng(n_levels)
+    frame = pd.DataFrame(
+        (rng.integers(n_levels, size=(900, 1)) + rng.poisson(0.3, (900, 8))) % n_levels
+    ).astype(str)
+    mixture = quick_fit(
+        frame, kinds="categorical", partitions=[0, 1, 2, [3, 4, 5], [6, 7]], chains=1, sweeps=3
+    ).mixture
+    rows = holed_rows(mixture, 40)
+    cells = encode(rows, mixture.columns)
+    assert mixture.log_prob(cells) == pytest.approx(reference_log_prob(mixture, rows), abs=3e-5)
+    together = impute(mixture, cells)
+    for index in range(len(rows)):
+        for alone, among in zip(impute(mixture, cells.take([index])), together, strict=True):
+            assert np.array_equal(alone[0], among[index], equal_nan=True)
+    assert mixture.circuit(0).arrays.bundles
 
 
 def test_counts_need_not_be_whole():

@@ -102,7 +102,7 @@ class _Evidence:
 _SCRATCH = {name: MOST_JOINT for name in BoxArrays.FIELDS if name.startswith("step_")} | {
     "step_slope": MOST_JOINT**2,
     "point": MOST_JOINT * LANES,
-    "gap": MOST_BLOCKS * MOST_JOINT * LANES,
+    "value": MOST_BLOCKS * MOST_JOINT * LANES,
     "log_weight": MOST_BLOCKS * LANES,
     "scratch": (STUDENT + 2) * LANES,
 }

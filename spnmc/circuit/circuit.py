@@ -8,28 +8,29 @@ import numpy as np
 
 from spnmc.cells.layout import CellLayout
 from spnmc.cells.rows import Cells
+from spnmc.circuit.bundles import bundle_sums
 from spnmc.circuit.workspace import Ensemble, Sizes, Workspace, padded, score
 from spnmc.kernels.base.struct import CHUNK, LANES
 from spnmc.kernels.network.structs import SMALLEST_SHARE, joint_room
 from spnmc.kernels.queries.joint_leaves import JointStudents, write_joint
 from spnmc.kernels.queries.lay_out import GAUSSIAN_POWER, Counts, lay_out
-from spnmc.kernels.queries.structs import STUDENT, CircuitArrays, Totals, group_room
+from spnmc.kernels.queries.structs import STUDENT, Bundles, CircuitArrays, Totals, group_room
 from spnmc.network.anatomy import Anatomy
 from spnmc.network.draw import is_tree_model, joint_sizes
 from spnmc.network.joint import JointLeaves, joint_leaves
 from spnmc.network.workspace import table_of
-from spnmc.support.arrays import offsets, segment_sums, stretches
+from spnmc.support.arrays import lengths, offsets, segment_sums, stretches
 
 
 class Circuit:
-    """Read-only once made, so threads may share it.
+    """Its numbers never change, so threads may share it.
 
     `draw` is a `Draw`, or anything with its attributes: the counts need not be whole. The weights and leaves
     are their posterior means given those counts or, with a `seed`, one draw from their posterior.
     """
 
     def __init__(self, draw: Any, columns: CellLayout, seed: int | None = None) -> None:
-        anatomy = Anatomy(draw, columns)
+        anatomy, self._bundles = Anatomy(draw, columns), list[Bundles]()
         scopes = len(draw.scope_size) - 1 - np.argsort(draw.scope_size[::-1], kind="stable")
         self.arrays, partitions = _arrange_partitions(anatomy, scopes)
         new = _arrange_products(self.arrays, anatomy, partitions)
@@ -63,8 +64,8 @@ class Circuit:
     def lay_cells(self, columns: CellLayout, joint: np.ndarray) -> None:
         """Give the arranged products empty leaves. `joint` is as `partition_joint`."""
         self.columns, arrays = columns, self.arrays
-        own, n_own = arrays.partition_column, np.diff(arrays.partition_column_start)
-        n_levels, n_members = columns.n_levels[own], np.diff(arrays.partition_product_start)
+        own, n_own = arrays.partition_column, lengths(arrays.partition_column_start)
+        n_levels, n_members = columns.n_levels[own], lengths(arrays.partition_product_start)
         n_outcomes, n_reals = segment_sums(n_levels, n_own), segment_sums(own >= columns.n_discrete, n_own)
         arrays.n_columns, arrays.n_binary, arrays.n_discrete = (
             columns.n_columns,
@@ -84,8 +85,14 @@ class Circuit:
         arrays.partition_joint = joint
         arrays.partition_joint_start = start = offsets(-(-n_members // CHUNK) * group_room(joint))
         arrays.allocate(
-            product_bias=len(arrays.product_share) + LANES, leaf_joint=start[-1], leaf_root=start[-1]
+            product_bias=len(arrays.product_origin) + LANES, leaf_joint=start[-1], leaf_root=start[-1]
         )
+
+    def bundle(self) -> None:
+        """Spend time and memory now, to make lone rows quicker."""
+        if not self.arrays.bundles and not self.arrays.is_tree:
+            self._bundles.append(bundle_sums(self.arrays))  # a list keeps alive what racing threads make
+            self.arrays.bundles = self._bundles[0]._address  # type: ignore[attr-defined]
 
     @property
     def sizes(self) -> Sizes:
@@ -95,10 +102,10 @@ class Circuit:
             n_edges
             + len(arrays.leaf_chance)
             + 4 * len(arrays.leaf_joint)
-            + 16 * (n_students + len(arrays.product_share))
+            + 16 * (n_students + len(arrays.product_origin))
         )
         return Sizes(
-            arrays.n_scopes, len(arrays.product_share), arrays.root_sum + 1, n_edges, n_students, work
+            arrays.n_scopes, len(arrays.product_origin), arrays.root_sum + 1, n_edges, n_students, work
         )
 
     @property
@@ -162,7 +169,7 @@ def _arrange_products(arrays: CircuitArrays, anatomy: Anatomy, partitions: np.nd
     unborn = np.flatnonzero(draw.partition_weight)
     owner = new_partition[np.concatenate([unborn, draw.product_partition])]
     keys = (owner << 36) + np.arange(len(owner))
-    keys[len(unborn) :] += np.minimum(np.diff(anatomy.edge_start[anatomy.urn_start]), 63) << 30
+    keys[len(unborn) :] += np.minimum(lengths(anatomy.edge_start[anatomy.urn_start]), 63) << 30
     keys.sort()
     order = keys & (2**30 - 1)
     unused = np.maximum(draw.scope_unused[draw.partition_scope[unborn]], SMALLEST_SHARE)
@@ -171,7 +178,9 @@ def _arrange_products(arrays: CircuitArrays, anatomy: Anatomy, partitions: np.nd
         np.maximum(draw.product_beta, SMALLEST_SHARE) * anatomy.is_shared,
     )
     arrays.product_partition, arrays.product_origin = keys >> 36, order - len(unborn)
-    arrays.product_share = np.concatenate(shares)[order]
+    arrays.product_share = np.append(
+        np.concatenate(shares)[order], np.zeros(LANES)
+    )  # a vector may overrun it
     return _inverse(order, len(order))[len(unborn) :]
 
 

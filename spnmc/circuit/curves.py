@@ -7,10 +7,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from spnmc.circuit.workspace import Ensemble
-from spnmc.kernels.queries.curves import GRID_END, GRID_STEPS, LANE_RULE, CurveArrays
+from spnmc.kernels.queries.curves import GRID_END, GRID_STEPS, RULES, CurveArrays
 
 GRID = np.linspace(-GRID_END, GRID_END, GRID_STEPS + 1)
-_Z_ITSELF = CurveArrays(rule=LANE_RULE)
+_Z_ITSELF = CurveArrays(rule=RULES)
 
 
 class Curves:
@@ -38,7 +38,7 @@ class Curves:
         """They remember the moments of each of the ensemble's leaves, once a query has needed them."""
         if (arrays := self._arrays.get(ensemble)) is None:
             memo = np.full(2 * ensemble.arrays.student_start[-1], np.nan, np.float32)
-            arrays = CurveArrays(has_curves=True, curve=self._table, rule=LANE_RULE, memo=memo)
+            arrays = CurveArrays(has_curves=True, curve=self._table, rule=RULES, memo=memo)
             self._arrays[ensemble] = arrays
         return arrays
 

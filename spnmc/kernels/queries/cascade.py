@@ -25,7 +25,7 @@ from spnmc.kernels.queries.integrals import (
     to_normal,
     window,
 )
-from spnmc.kernels.queries.joint import centre_place, joint_of, matrix_row, order_of
+from spnmc.kernels.queries.joint import joint_of, matrix_row, order_of
 from spnmc.kernels.queries.joint_leaves import condition
 from spnmc.kernels.queries.nodes import Student, reals_of
 from spnmc.kernels.queries.structs import CircuitArrays, Pass
@@ -50,22 +50,21 @@ class Cascade(Struct):
     power: float  # of the first step; each next one has a half more
     width: float  # 1 + q, before the first step
     step_column: Int32s
-    step_origin: Float32s  # its leaf's centre
-    step_shift: Float32s  # its likeliest gap from that, if the earlier gaps are 0
-    step_slope: Float32s  # [steps, MOST_JOINT] what each earlier gap adds
+    step_shift: Float32s  # its centre, if the earlier values are 0
+    step_slope: Float32s  # [steps, MOST_JOINT] what each earlier value adds
     step_precision: Float32s
     step_norm: Float32s  # log2 of its peak, at a sharpness of 1
     step_offset: Float64s  # of its points
 
     point: Float32s  # [steps, LANES] in (0, 1)
-    gap: Float32s  # [blocks, MOST_JOINT, LANES]
+    value: Float32s  # [blocks, MOST_JOINT, LANES]
     log_weight: Float32s  # [blocks, LANES] log2
 
 
 @routine
 def start_single(cascade: Cascade, column: int, student: Student) -> None:
     cascade.n_steps, cascade.power, cascade.width, cascade.step_column[0] = 1, student[2], 1.0, column
-    cascade.step_origin[0], cascade.step_shift[0], cascade.step_precision[0] = student[0], 0.0, student[1]
+    cascade.step_shift[0], cascade.step_precision[0] = student[0], student[1]
     cascade.step_norm[0] = student[3] - 0.5 * math.log2(student[1])
 
 
@@ -84,7 +83,6 @@ def start_joint(circuit: CircuitArrays, values: Pass, cascade: Cascade, partitio
         hole = n_holes - 1 - step
         row, norms = shifted(matrix_row(values, n_holes, hole), slot), shifted(leaf, (size - hole) * CHUNK)
         cascade.step_column[step] = columns[order[hole]]
-        cascade.step_origin[step] = leaf[centre_place(size, order[hole]) * CHUNK]
         cascade.step_shift[step] = -row[n_holes * CHUNK] * row[hole * CHUNK]
         cascade.step_precision[step], cascade.step_norm[step] = (
             1.0 / row[hole * CHUNK],
@@ -97,8 +95,8 @@ def start_joint(circuit: CircuitArrays, values: Pass, cascade: Cascade, partitio
 
 
 @inline
-def gaps_of(cascade: Cascade, block: int, step: int) -> Float32s:
-    return shifted(cascade.gap, (block * MOST_JOINT + step) * LANES)
+def values_of(cascade: Cascade, block: int, step: int) -> Float32s:
+    return shifted(cascade.value, (block * MOST_JOINT + step) * LANES)
 
 
 @routine
@@ -148,17 +146,17 @@ def follow(cascade: Cascade, block: int, n_placed: int, sums_next: bool) -> Vec:
     for step in range(n_placed + sums_next):
         centre = fill_lanes(cascade.step_shift[step])
         for earlier in range(step):
-            gap = load_lanes(gaps_of(cascade, block, earlier), 0)
-            centre = fma(gap, cascade.step_slope[step * MOST_JOINT + earlier], centre)
+            value = load_lanes(values_of(cascade, block, earlier), 0)
+            centre = fma(value, cascade.step_slope[step * MOST_JOINT + earlier], centre)
         sharpness = cascade.step_precision[step] / width + 1e-36
         power = fill_lanes(np.float32(cascade.power + 0.5 * step))
         student = centre, sharpness, power, fma(log2(sharpness), 0.5, cascade.step_norm[step])
-        column, origin = cascade.step_column[step], cascade.step_origin[step]
-        low, high = fill_lanes(cascade.low[column] - origin), fill_lanes(cascade.high[column] - origin)
+        column = cascade.step_column[step]
+        low, high = fill_lanes(cascade.low[column]), fill_lanes(cascade.high[column])
         if step == n_placed:
             return log_weight + log_mass(student, low, high)
-        gap, log_ratio = _place(student, low, high, load_lanes(cascade.point, step * LANES))
-        store(gaps_of(cascade, block, step), 0, gap)
-        width = fma((gap - centre) * (gap - centre), cascade.step_precision[step], width)
+        value, log_ratio = _place(student, low, high, load_lanes(cascade.point, step * LANES))
+        store(values_of(cascade, block, step), 0, value)
+        width = fma((value - centre) * (value - centre), cascade.step_precision[step], width)
         log_weight, width = log_weight + log_ratio, select(width < 1e30, width, 1e30)
     return log_weight

@@ -11,6 +11,7 @@ from spnmc.kernels.base.simd import (
     fill_lanes,
     fma,
     load_lanes,
+    load_quad,
     select,
     shifted,
     to_float32,
@@ -32,13 +33,16 @@ from spnmc.kernels.queries.vectors import ZERO, gather, minimum, square_root, wh
 
 GRID_END, GRID_STEPS = 8.0, 1024
 FARTHEST = 1000.0  # scales from a leaf's centre; a t with few degrees has no moments of its own
-LANE_RULE = np.concatenate(gauss_legendre(LANES))
+_HERMITE = np.polynomial.hermite_e.hermegauss(4)
+RULES = np.concatenate([*gauss_legendre(LANES), _HERMITE[0], _HERMITE[1] / _HERMITE[1].sum()]).astype(
+    np.float32
+)
 
 
 class CurveArrays(Struct):
     has_curves: Constant  # otherwise a cell's value is z itself
     curve: Float32s  # [real cells, GRID_STEPS + 1]
-    rule: Float32s  # LANE_RULE
+    rule: Float32s  # RULES
     memo: Float32s  # [real leaves of some `Circuits`, (mean, deviation)]; NaN until first needed
 
 
@@ -96,6 +100,13 @@ def weighted_moments(curves: CurveArrays, real: int, z: Vec, weight: Vec) -> tup
 def plain_moments(student: Student) -> tuple[float, float]:
     """Of z. A t of d degrees has the variance 1 / (sharpness * (d - 2)), with d counted as 3 or more."""
     return np.float64(student[0]), 1.0 / (student[1] * max(2.0 * student[2] - 3.0, 1.0))
+
+
+@inline
+def rough_moments(curves: CurveArrays, real: int, mean: float, variance: float) -> tuple[float, float]:
+    """Of the curve, from four points of the Gaussian with these moments of z."""
+    z = fma(load_quad(curves.rule, 2 * LANES), np.sqrt(variance), mean)
+    return weighted_moments(curves, real, z, load_quad(curves.rule, 2 * LANES + 4))
 
 
 @inline

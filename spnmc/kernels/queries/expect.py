@@ -14,6 +14,7 @@ from spnmc.kernels.base.simd import (
     fill_lanes,
     fma,
     lane_flags,
+    load_chunk,
     load_lanes,
     select,
     shifted,
@@ -26,6 +27,7 @@ from spnmc.kernels.queries.curves import (
     CurveArrays,
     leaf_moments,
     plain_moments,
+    rough_moments,
     unit_quadrature,
     weighted_moments,
 )
@@ -36,6 +38,7 @@ from spnmc.kernels.queries.nodes import (
     discretes_of,
     levels_of,
     members_of,
+    outcomes_of,
     place_of,
     reals_of,
     student_at,
@@ -44,9 +47,10 @@ from spnmc.kernels.queries.score import add_to_total
 from spnmc.kernels.queries.structs import CircuitArrays, Circuits, Flows, Pass, Tiles, Totals
 from spnmc.kernels.queries.tiles import count_lanes, count_tiles, holes_of
 from spnmc.kernels.queries.upward import upward
-from spnmc.kernels.queries.vectors import ZERO, circuit_at
+from spnmc.kernels.queries.vectors import ZERO, circuit_at, fma_one
 
 SMALL_FLOW = 1e-6  # a joint leaf with less of a row is left out of its moments
+LIGHT_FLOW, GAUSSIAN_ENOUGH = 0.02, 8.0  # with less flow and more power, four points stand for its t
 
 
 class Averages(Totals):
@@ -81,8 +85,8 @@ def add_moments(moment: Any, flow: Vec, mean: Any, variance: Any) -> None:
 @inline
 def add_moments_to_lane(moment: Any, lane: int, flow: float, mean: float, variance: float) -> None:
     moment[lane] += flow
-    moment[LANES + lane] += flow * mean
-    moment[2 * LANES + lane] += flow * (mean * mean + variance)
+    moment[LANES + lane] = fma_one(flow, mean, moment[LANES + lane])
+    moment[2 * LANES + lane] = fma_one(flow, mean * mean + variance, moment[2 * LANES + lane])
 
 
 @routine
@@ -95,27 +99,78 @@ def make_way(averages: Averages, tile: int, kept: Vec) -> None:
 
 
 @routine
+def _add_levels_of_row(
+    flows: Flows, out: Any, slots: Any, n_levels: int, leaves: Any, stride: int, first: int, last: int
+) -> None:
+    """One cell's part of `add_chances` for a lone row, with its levels in the lanes."""
+    sums = flows.level_sum
+    for start in range(0, n_levels, CHUNK):
+        for level in range(start, min(start + CHUNK, n_levels)):
+            sums[level - start] = out[max(slots[level], 0) * LANES]
+        total = load_chunk(sums, 0)
+        for live in range(first, last):
+            total = fma(
+                flows.live_flow[live * LANES],
+                load_chunk(leaves, flows.live_product[live] * stride + start),
+                total,
+            )
+        store(sums, 0, total)
+        for level in range(start, min(start + CHUNK, n_levels)):
+            if slots[level] != NONE:
+                out[slots[level] * LANES] = sums[level - start]
+
+
+@routine
+def _add_listed(
+    flows: Flows, out: Any, n_listed: int, leaves: Any, stride: int, first: int, last: int, as_odds: bool
+) -> None:
+    """Two outcomes at a time, which share each load of the flows. An odd last one is paired with itself."""
+    for pair in range(0, n_listed, 2):
+        other = min(pair + 1, n_listed - 1)
+        place, other_place = flows.listed_place[pair], flows.listed_place[other]
+        slot, other_slot = flows.listed_slot[pair] * LANES, flows.listed_slot[other] * LANES
+        one, two = load_lanes(out, slot), load_lanes(out, other_slot)
+        for live in range(first, last):
+            chances, flow = (
+                shifted(leaves, flows.live_product[live] * stride),
+                load_lanes(flows.live_flow, live * LANES),
+            )
+            chance, other_chance = chances[place], chances[other_place]
+            if as_odds:
+                chance, other_chance = chance / chances[place ^ 1], other_chance / chances[other_place ^ 1]
+            one, two = fma(flow, chance, one), fma(flow, other_chance, two)
+        store(out, slot, one)
+        store(out, other_slot, two)
+
+
+@routine
 def add_chances(
-    circuit: CircuitArrays, flows: Flows, averages: Averages, holes: Any, tile: int, first: int, last: int
+    circuit: CircuitArrays,
+    values: Pass,
+    flows: Flows,
+    averages: Averages,
+    holes: Any,
+    tile: int,
+    first: int,
+    last: int,
 ) -> None:
     """Of the live products first to last, which share a partition."""
     partition = circuit.product_partition[flows.live_product[first]]
-    (columns, n_columns), start = discretes_of(circuit, partition), 0
-    base, out = members_of(circuit, partition)[0], chances_at(averages, tile)
+    (columns, n_columns), stride = discretes_of(circuit, partition), outcomes_of(circuit, partition)[1]
+    leaves = chances_of(circuit, partition, -members_of(circuit, partition)[0])  # to be indexed by product
+    out, as_odds, start, n_listed = chances_at(averages, tile), averages.wants_odds != 0, 0, 0
     for place in range(n_columns):
         column, n_levels = columns[place], levels_of(circuit, columns[place])[0]
-        is_asked = flows.is_wanted[column] and (averages.wants_odds or holes[column])
-        for level in range(n_levels if is_asked else 0):
-            slot = averages.outcome_slot[circuit.column_outcome_start[column] + level]
-            if slot == NONE:
-                continue
-            total = load_lanes(out, slot * LANES)
-            for live in range(first, last):
-                chances = shifted(chances_of(circuit, partition, flows.live_product[live] - base), start)
-                chance = chances[level] / chances[1 - level] if averages.wants_odds else chances[level]
-                total += load_lanes(flows.live_flow, live * LANES) * chance
-            store(out, slot * LANES, total)
+        if flows.is_wanted[column] and (as_odds or holes[column]):
+            slots = shifted(averages.outcome_slot, circuit.column_outcome_start[column])
+            if values.width == 1 and not as_odds:
+                _add_levels_of_row(flows, out, slots, n_levels, shifted(leaves, start), stride, first, last)
+            else:
+                for level in range(n_levels):
+                    flows.listed_place[n_listed], flows.listed_slot[n_listed] = start + level, slots[level]
+                    n_listed += slots[level] != NONE
         start += n_levels
+    _add_listed(flows, out, n_listed, leaves, stride, first, last, as_odds)
 
 
 @routine
@@ -134,7 +189,8 @@ def _add_holes(
     (columns, size), n_holes = reals_of(circuit, partition), values.joint_n_holes[lane]
     power = 0.5 * (joint_of(circuit, partition, member)[0] + size - n_holes + 1)
     gap = weight = fill_lanes(ZERO)
-    if curves.has_curves:
+    is_rough = flow < (LIGHT_FLOW if power > GAUSSIAN_ENOUGH else 0.01 * LIGHT_FLOW)
+    if curves.has_curves and not is_rough:
         gap, weight = unit_quadrature(curves, power)
     for hole in range(n_holes):
         real, place = (
@@ -143,10 +199,11 @@ def _add_holes(
         )
         if averages.real_slot[real] != NONE:
             centre, spread = values.joint_centre[place], values.joint_spread[place]
-            if curves.has_curves:
+            mean, variance = plain_moments((centre, 1.0 / spread, power, 0.0))
+            if curves.has_curves and is_rough:
+                mean, variance = rough_moments(curves, real, mean, variance)
+            elif curves.has_curves:
                 mean, variance = weighted_moments(curves, real, fma(gap, math.sqrt(spread), centre), weight)
-            else:
-                mean, variance = plain_moments((centre, 1.0 / spread, power, 0.0))
             add_moments_to_lane(moments_at(averages, tile, real), lane, flow, mean, variance)
 
 
@@ -182,12 +239,16 @@ def add_reals(
             circuit.partition_student_start[partition] + place * n,
         )
         lanes = holes[columns[place]] * flows.is_wanted[columns[place]] & ~coupled
+        moment = moments_at(averages, tile, real)
         for live in range(first, last if lanes else first):
             member = flows.live_product[live] - base
             student = student_at(circuit, partition, member, place)
             mean, variance = leaf_moments(curves, real, student, shifted(memo, 2 * (leaf + member)))
-            flow = to_float64(select(lane_flags(lanes), load_lanes(flows.live_flow, live * LANES), 0.0))
-            add_moments(moments_at(averages, tile, real), flow, mean, variance)
+            if values.width == 1:
+                add_moments_to_lane(moment, 0, np.float64(flows.live_flow[live * LANES]), mean, variance)
+            else:
+                flow = select(lane_flags(lanes), load_lanes(flows.live_flow, live * LANES), 0.0)
+                add_moments(moment, to_float64(flow), mean, variance)
     for lane in range(count_lanes(tiles, loaded)):
         if coupled >> lane & 1:
             load_cells(circuit, tiles, loaded, values, partition, lane)
@@ -199,7 +260,7 @@ def add_reals(
                         solved = (product - base) // CHUNK
                         group = joint_of(circuit, partition, solved * CHUNK)
                         eliminate_holes(values, group, n_reals, lane)
-                        solve_holes(values, group, n_reals, lane)
+                        solve_holes(values, lane)
                     _add_holes(circuit, values, averages, curves, tile, lane, product, own_flow)
 
 
@@ -229,6 +290,6 @@ def expect_tiles(
             backward(circuit, values, flows, share, count_lanes(tiles, tile))
             while live < flows.n_live:
                 end = end_of_partition(circuit, flows, live)
-                add_chances(circuit, flows, averages, holes, own, live, end)
+                add_chances(circuit, values, flows, averages, holes, own, live, end)
                 add_reals(circuit, tiles, tile, values, flows, averages, curves, memo, holes, live, end)
                 live = end

@@ -1,7 +1,7 @@
 """Joint leaves in a circuit, by *groups* of CHUNK members whose numbers lie side by side.
 
-A row's holes are the same under every leaf, so one elimination serves a whole group. With r = x - centre on
-the o observed cells, P the inverse of a leaf's spread, M the holes and g = (P r)_M:
+A row's holes are the same under every leaf, so one elimination serves a whole group. With P the inverse of a
+leaf's spread, o observed cells, M the holes, r = x - centre for an x of 0 in the holes, and g = (P r)_M:
 
     q = r' P r - g' inverse(P_MM) g
     log p(x) = norm[o] - log det(P_MM) / 2 - (dof + o) / 2 * log(1 + q)
@@ -12,17 +12,15 @@ The holes then have a t with dof + o degrees, the centre -inverse(P_MM) g and th
 
 from typing import Any
 
-import numpy as np
-
 from spnmc.kernels.base.jit import inline, routine
-from spnmc.kernels.base.maths import LOG2_E, maximum, precise_log
-from spnmc.kernels.base.simd import Vec, fill_chunk, fma, load_chunk, shifted, store, to_float32
+from spnmc.kernels.base.maths import log2, maximum, split
+from spnmc.kernels.base.simd import Vec, fill_chunk, fma, load_chunk, shifted, store, to_float32, to_float64
 from spnmc.kernels.base.struct import CHUNK, LANES
 from spnmc.kernels.network.structs import MOST_JOINT
 from spnmc.kernels.queries.nodes import reals_of
 from spnmc.kernels.queries.structs import CircuitArrays, Pass, Tiles, group_room
 from spnmc.kernels.queries.tiles import holes_of, real_of
-from spnmc.kernels.queries.vectors import log2_above_one
+from spnmc.kernels.queries.vectors import ONE, ZERO, log2_above_one
 
 room_of = inline(group_room)
 
@@ -45,7 +43,7 @@ def _start_of(circuit: CircuitArrays, partition: int, member: int) -> int:
 
 @inline
 def joint_of(circuit: CircuitArrays, partition: int, member: int) -> Any:
-    """[dof, norm[d + 1], centre[d], the triangle of P], each CHUNK apart."""
+    """[dof, norm[d + 1], centre' P centre, -P centre, the triangle of P], each CHUNK apart."""
     return shifted(circuit.leaf_joint, _start_of(circuit, partition, member))
 
 
@@ -59,14 +57,14 @@ def root_of(circuit: CircuitArrays, partition: int, member: int) -> Any:
 
 
 @inline
-def centre_place(size: int, cell: int) -> int:
-    return size + 2 + cell
+def pull_place(size: int, cell: int) -> int:
+    return size + 3 + cell
 
 
 @inline
 def precision_place(size: int, first: int, second: int) -> int:
     larger = max(first, second)
-    return 2 * size + 2 + (larger * (larger + 1) >> 1) + min(first, second)
+    return 2 * size + 3 + (larger * (larger + 1) >> 1) + min(first, second)
 
 
 @inline
@@ -91,9 +89,10 @@ def load_cells(
     next_hole, next_seen = 0, n_holes
     for place in range(size):
         is_hole = holes[columns[place]] >> lane & 1
-        order[next_hole if is_hole else next_seen] = place
+        slot, x = next_hole if is_hole else next_seen, real_of(tiles, tile, columns[place])[lane]
+        order[slot], values.joint_seen[lane * MOST_JOINT + slot] = place, x
+        values.joint_cell[place * LANES + lane] = x
         next_hole, next_seen = next_hole + is_hole, next_seen + 1 - is_hole
-        values.joint_cell[place * LANES + lane] = real_of(tiles, tile, columns[place])[lane]
     values.joint_n_holes[lane] = n_holes
     return n_holes
 
@@ -103,53 +102,95 @@ def matrix_row(values: Pass, n_holes: int, row: int) -> Any:
     return shifted(values.joint_matrix, row * (n_holes + 1) * CHUNK)
 
 
+@inline
+def _square_of_seen(group: Any, size: int, order: Any, x: Any, first: int) -> Vec:
+    """r' P r. Two rows of P at a time, so that their sums overlap. An odd first one goes alone."""
+    square, pair = at(group, size + 2), first + (size - first) % 2
+    if pair > first:
+        pull, own = (
+            at(group, pull_place(size, order[first])),
+            at(group, precision_place(size, order[first], order[first])),
+        )
+        square = fma(fma(own, 0.5 * x[first], pull), 2.0 * x[first], square)
+    while pair < size:
+        a, b = order[pair], order[pair + 1]
+        row, next_row = (
+            shifted(group, precision_place(size, a, 0) * CHUNK),
+            shifted(group, precision_place(size, b, 0) * CHUNK),
+        )
+        one = fma(at(row, a), 0.5 * x[pair], at(group, pull_place(size, a)))
+        two = fma(
+            at(next_row, a), x[pair], fma(at(next_row, b), 0.5 * x[pair + 1], at(group, pull_place(size, b)))
+        )
+        for j in range(first, pair):
+            one, two = fma(at(row, order[j]), x[j], one), fma(at(next_row, order[j]), x[j], two)
+        square, pair = fma(one, 2.0 * x[pair], fma(two, 2.0 * x[pair + 1], square)), pair + 2
+    return square
+
+
+@inline
+def _pull_on_holes(values: Pass, group: Any, size: int, order: Any, x: Any, n_holes: int) -> None:
+    """g, into the last column of `joint_matrix`."""
+    for pair in range(0, n_holes, 2):
+        other = min(pair + 1, n_holes - 1)
+        a, b = order[pair], order[other]
+        one, two = at(group, pull_place(size, a)), at(group, pull_place(size, b))
+        for j in range(n_holes, size):
+            one = fma(at(group, precision_place(size, a, order[j])), x[j], one)
+            two = fma(at(group, precision_place(size, b, order[j])), x[j], two)
+        put(matrix_row(values, n_holes, pair), n_holes, one)
+        put(matrix_row(values, n_holes, other), n_holes, two)
+
+
 @routine
 def eliminate_holes(values: Pass, group: Any, size: int, lane: int) -> Vec:
     """Factor [P_MM, g] as L D L', leaving [D L', inverse(L) g] with 1 / D on its diagonal.
 
     q goes into `joint_square`, and log2 det(P_MM) is returned.
     """
-    order, n_holes, gaps = order_of(values, lane), values.joint_n_holes[lane], values.joint_gap
-    square = fill_chunk(0.0)
-    for i in range(n_holes, size):
-        gap = np.float64(values.joint_cell[order[i] * LANES + lane]) - at(group, centre_place(size, order[i]))
-        put(gaps, i, gap)
-        row = shifted(group, precision_place(size, order[i], 0) * CHUNK)
-        pull = at(row, order[i]) * gap * 0.5
-        for j in range(n_holes, i):
-            pull = fma(at(row, order[j]), at(gaps, j), pull)
-        square = fma(pull, gap, square)
-    square += square
+    order, n_holes, x = (
+        order_of(values, lane),
+        values.joint_n_holes[lane],
+        shifted(values.joint_seen, lane * MOST_JOINT),
+    )
+    square = _square_of_seen(group, size, order, x, n_holes)
+    _pull_on_holes(values, group, size, order, x, n_holes)
+    mantissa, exponent, factors = fill_chunk(ONE), fill_chunk(ZERO), values.joint_column
     for i in range(n_holes):
-        row, pull = matrix_row(values, n_holes, i), fill_chunk(0.0)
-        for j in range(n_holes, size):
-            pull = fma(at(group, precision_place(size, order[i], order[j])), at(gaps, j), pull)
-        put(row, n_holes, pull)
-        for j in range(i, n_holes):
-            put(row, j, at(group, precision_place(size, order[i], order[j])))
-    determinant, logarithm = fill_chunk(1.0), fill_chunk(0.0)
-    for i in range(n_holes):
-        row = matrix_row(values, n_holes, i)
-        pivot = maximum(at(row, i), at(group, precision_place(size, order[i], order[i])) * 1e-14)
-        inverse, determinant = 1.0 / pivot, determinant * pivot
+        # Each row is finished from those above it, two entries at a time, in registers.
+        row, own = matrix_row(values, n_holes, i), at(group, precision_place(size, order[i], order[i]))
+        pivot, pull = own, at(row, n_holes)
+        for k in range(i):
+            above = matrix_row(values, n_holes, k)
+            factor = 0.0 - at(above, i) * at(above, k)
+            put(factors, k, factor)
+            pivot, pull = fma(at(above, i), factor, pivot), fma(at(above, n_holes), factor, pull)
+        pivot = maximum(pivot, own * 1e-14)
+        inverse = 1.0 / pivot
         put(row, i, inverse)
-        square -= at(row, n_holes) * at(row, n_holes) * inverse
-        for below in range(i + 1, n_holes):
-            factor, target = 0.0 - at(row, below) * inverse, matrix_row(values, n_holes, below)
-            for j in range(below, n_holes + 1):
-                put(target, j, fma(at(row, j), factor, at(target, j)))
-        if i & 7 == 7 or i == n_holes - 1:
-            determinant, logarithm = fill_chunk(1.0), logarithm + precise_log(determinant)
+        put(row, n_holes, pull)
+        square -= pull * pull * inverse
+        mantissa, carry = split(mantissa * to_float32(pivot))
+        exponent += carry
+        for j in range(i + 1, n_holes, 2):
+            other = min(j + 1, n_holes - 1)
+            one, two = (
+                at(group, precision_place(size, order[i], order[j])),
+                at(group, precision_place(size, order[i], order[other])),
+            )
+            for k in range(i):
+                above, factor = matrix_row(values, n_holes, k), at(factors, k)
+                one, two = fma(at(above, j), factor, one), fma(at(above, other), factor, two)
+            put(row, j, one)
+            put(row, other, two)
     put(values.joint_square, 0, maximum(square, fill_chunk(0.0)))
-    return logarithm * LOG2_E
+    return to_float64(exponent) + to_float64(log2(mantissa))
 
 
 @routine
 def holed_density(values: Pass, group: Any, size: int, lane: int) -> Vec:
     """log2, of a lane's observed cells; or under `at_mode`, of all, with the holes at their likeliest."""
     n_counted = size if values.at_mode else size - values.joint_n_holes[lane]
-    if n_counted == 0:
-        return fill_chunk(np.float32(0.0))
     log_det = eliminate_holes(values, group, size, lane)
     norm = to_float32(fma(log_det, 0.0 if values.at_mode else -0.5, at(group, 1 + n_counted)))
     power = to_float32((at(group, 0) + n_counted) * -0.5)
@@ -157,9 +198,9 @@ def holed_density(values: Pass, group: Any, size: int, lane: int) -> Vec:
 
 
 @routine
-def solve_holes(values: Pass, group: Any, size: int, lane: int) -> None:
+def solve_holes(values: Pass, lane: int) -> None:
     """After `eliminate_holes`: each hole's own t, as its `joint_centre` and its `joint_spread`."""
-    order, n_holes, column = order_of(values, lane), values.joint_n_holes[lane], values.joint_gap
+    n_holes, column = values.joint_n_holes[lane], values.joint_column
     for i in range(n_holes):
         # Column i of inverse(L D), which gives both.
         row = matrix_row(values, n_holes, i)
@@ -172,7 +213,7 @@ def solve_holes(values: Pass, group: Any, size: int, lane: int) -> None:
             scaled = entry * at(row, j)
             put(column, j, scaled)
             spread, shift = fma(entry, scaled, spread), fma(scaled, at(row, n_holes), shift)
-        put(values.joint_centre, i, at(group, centre_place(size, order[i])) - shift)
+        put(values.joint_centre, i, 0.0 - shift)
         put(values.joint_spread, i, spread * (at(values.joint_square, 0) + 1.0))
 
 
@@ -181,14 +222,14 @@ def last_hole(values: Pass, group: Any, size: int, lane: int) -> tuple[Vec, Vec,
     """After `eliminate_holes`: the t of the last hole, with the others summed out."""
     n_holes = values.joint_n_holes[lane]
     row, n_seen = matrix_row(values, n_holes, n_holes - 1), size - n_holes
-    centre = at(group, centre_place(size, order_of(values, lane)[n_holes - 1]))
-    sharpness = 1.0 / (at(row, n_holes - 1) * (at(values.joint_square, 0) + 1.0))
-    peak = fma(precise_log(sharpness), 0.5 * LOG2_E, at(group, 2 + n_seen) - at(group, 1 + n_seen))
+    inverse, width = at(row, n_holes - 1), at(values.joint_square, 0) + 1.0
+    sharpness = to_float32(maximum(1.0 / (inverse * width), fill_chunk(1e-36)))
+    peak = fma(log2(sharpness), 0.5, to_float32(at(group, 2 + n_seen) - at(group, 1 + n_seen)))
     return (
-        to_float32(centre - at(row, n_holes) * at(row, n_holes - 1)),
-        to_float32(maximum(sharpness, fill_chunk(1e-36))),
+        to_float32(0.0 - at(row, n_holes) * inverse),
+        sharpness,
         to_float32((at(group, 0) + (n_seen + 1)) * 0.5),
-        to_float32(peak),
+        peak,
     )
 
 

@@ -7,13 +7,23 @@ import numpy as np
 
 from spnmc.kernels.base.jit import inline, kernel, routine
 from spnmc.kernels.base.rng import Stream, log_gamma_variate, normal
-from spnmc.kernels.base.simd import Vec, fill_chunk, fill_lanes, fma, load_lanes, lowest_bit, shifted, store
+from spnmc.kernels.base.simd import (
+    Vec,
+    fill_chunk,
+    fill_lanes,
+    fma,
+    lane_flags,
+    load_lanes,
+    lowest_bit,
+    shifted,
+    store,
+    to_float32,
+)
 from spnmc.kernels.base.struct import CHUNK, LANES, Float32s, Float64s
 from spnmc.kernels.network.joint import log_norm, precision_of, row_of, write_leaf
 from spnmc.kernels.network.structs import JointWork
 from spnmc.kernels.queries.joint import (
     at,
-    centre_place,
     eliminate_holes,
     holed_density,
     joint_of,
@@ -21,6 +31,7 @@ from spnmc.kernels.queries.joint import (
     matrix_row,
     order_of,
     precision_place,
+    pull_place,
     root_of,
 )
 from spnmc.kernels.queries.nodes import members_of, reals_of, students_of
@@ -44,10 +55,14 @@ def _copy_leaf(source: JointStudents, centre: Any, size: int, joint: Any, root: 
     """From what `write_leaf` left, into a member's places in its group."""
     for place in range(size + 2):
         joint[place * CHUNK] = source.leaf[place]
+    joint[(size + 2) * CHUNK] = 0.0
     for i in range(size):
-        joint[centre_place(size, i) * CHUNK] = centre[i]
-        for j in range(i + 1):
-            joint[precision_place(size, i, j) * CHUNK] = precision_of(source.leaf, size)[i * size + j]
+        row, pull = shifted(precision_of(source.leaf, size), i * size), 0.0
+        for j in range(size):
+            joint[precision_place(size, i, j) * CHUNK] = row[j]
+            pull -= row[j] * centre[j]
+        joint[pull_place(size, i) * CHUNK] = pull
+        joint[(size + 2) * CHUNK] -= pull * centre[i]
     root[0], root[CHUNK] = -0.5 * (source.leaf[0] + size), source.leaf[1 + size]
     for i in range(size):
         pair, offset = shifted(root, (2 + (i & ~1) * ((i >> 1) + 2) + (i & 1)) * CHUNK), 0.0
@@ -105,6 +120,18 @@ def _whole_group(cells: Any, root: Any, size: int) -> Vec:
 
 
 @routine
+def coupled_lanes(circuit: CircuitArrays, tiles: Tiles, tile: int, values: Pass, partition: int) -> int:
+    """Those that need its joint leaves. In the others at most one cell is seen, whose own t serves."""
+    if not circuit.partition_joint[partition]:
+        return 0
+    (columns, size), once, twice = reals_of(circuit, partition), 0, -values.at_mode
+    for place in range(size):
+        seen = ~holes_of(tiles, tile)[columns[place]]
+        once, twice = once | seen, twice | once & seen
+    return twice & ((1 << count_lanes(tiles, tile)) - 1)
+
+
+@routine
 def add_joint_to_row(circuit: CircuitArrays, tiles: Tiles, values: Pass, partition: int, out: Any) -> None:
     size, n_holes = circuit.partition_joint[partition], load_cells(circuit, tiles, 0, values, partition, 0)
     for member in range(0, members_of(circuit, partition)[1], CHUNK):
@@ -117,23 +144,20 @@ def add_joint_to_row(circuit: CircuitArrays, tiles: Tiles, values: Pass, partiti
 
 @routine
 def add_joint_to_tile(
-    circuit: CircuitArrays, tiles: Tiles, tile: int, values: Pass, partition: int, out: Any
+    circuit: CircuitArrays, tiles: Tiles, tile: int, values: Pass, partition: int, coupled: int, out: Any
 ) -> None:
     (columns, size), n, holed = reals_of(circuit, partition), members_of(circuit, partition)[1], 0
     for place in range(size):
         store(values.joint_cell, place * LANES, load_lanes(real_of(tiles, tile, columns[place]), 0))
         holed |= holes_of(tiles, tile)[columns[place]]
-    used = (1 << count_lanes(tiles, tile)) - 1
-    holed &= used
+    whole, holed = coupled & ~holed, coupled & holed
     for lane in range(LANES if holed else 0):
-        values.spare[lane] = 1 - (holed >> lane & 1)
         if holed >> lane & 1:
             load_cells(circuit, tiles, tile, values, partition, lane)
-    for member in range(n if holed != used else 0):
+    store(values.spare, 0, to_float32(lane_flags(whole)))
+    for member in range(n if whole else 0):
         density = _whole_lanes(values.joint_cell, root_of(circuit, partition, member), size)
-        if holed:
-            density *= load_lanes(values.spare, 0)
-        store(out, member * LANES, load_lanes(out, member * LANES) + density)
+        store(out, member * LANES, fma(density, load_lanes(values.spare, 0), load_lanes(out, member * LANES)))
     for first in range(0, n if holed else 0, CHUNK):
         group, lanes = joint_of(circuit, partition, first), holed
         while lanes:
@@ -145,24 +169,25 @@ def add_joint_to_tile(
 
 @routine
 def _draw_whole(
-    circuit: CircuitArrays, stream: Stream, partition: int, member: int, gaps: Any, width: float
+    circuit: CircuitArrays, stream: Stream, partition: int, member: int, x: Any, width: float
 ) -> None:
-    """Solve W gaps = width * noise."""
+    """Solve W (x - centre) = width * noise."""
     root = root_of(circuit, partition, member)
     for i in range(circuit.partition_joint[partition]):
         row, rest = shifted(root, (4 + (i & ~1) * ((i >> 1) + 2) + (i & 1)) * CHUNK), width * normal(stream)
+        rest -= shifted(row, -2 * CHUNK)[0]
         for j in range(i):
-            rest -= row[2 * j * CHUNK] * gaps[j]
-        gaps[i] = rest / row[2 * i * CHUNK]
+            rest -= row[2 * j * CHUNK] * x[j]
+        x[i] = rest / row[2 * i * CHUNK]
 
 
 @inline
-def hole_gap(values: Pass, n_holes: int, hole: int, slot: int, gaps: Any) -> float:
-    """After `eliminate_holes`: a hole's likeliest gap from its centre, given the `gaps` of later holes."""
+def likeliest_hole(values: Pass, n_holes: int, hole: int, slot: int, x: Any) -> float:
+    """After `eliminate_holes`: a hole's likeliest value, given the `x` of later holes."""
     row = shifted(matrix_row(values, n_holes, hole), slot)
     pull = row[n_holes * CHUNK]
     for later in range(hole + 1, n_holes):
-        pull += row[later * CHUNK] * gaps[later]
+        pull += row[later * CHUNK] * x[later]
     return -pull * row[hole * CHUNK]
 
 
@@ -177,14 +202,11 @@ def condition(circuit: CircuitArrays, values: Pass, partition: int, member: int,
 
 
 @inline
-def write_holes(
-    circuit: CircuitArrays, values: Pass, partition: int, member: int, lane: int, cells: Any
-) -> None:
-    """From their gaps, in `joint_centre`."""
-    (columns, size), order = reals_of(circuit, partition), order_of(values, lane)
+def write_holes(circuit: CircuitArrays, values: Pass, partition: int, lane: int, cells: Any) -> None:
+    """From `joint_centre`."""
+    columns, order = reals_of(circuit, partition)[0], order_of(values, lane)
     for hole in range(values.joint_n_holes[lane]):
-        centre = joint_of(circuit, partition, member)[centre_place(size, order[hole]) * CHUNK]
-        cells[columns[order[hole]]] = bounded(centre + values.joint_centre[hole])
+        cells[columns[order[hole]]] = bounded(values.joint_centre[hole])
 
 
 @inline
@@ -197,14 +219,14 @@ def draw_joint(
     circuit: CircuitArrays, values: Pass, stream: Stream, partition: int, member: int, lane: int, cells: Any
 ) -> None:
     """After `load_cells`: draw a lane's holes, given its other cells."""
-    size, n_holes, gaps = circuit.partition_joint[partition], values.joint_n_holes[lane], values.joint_centre
+    size, n_holes, x = circuit.partition_joint[partition], values.joint_n_holes[lane], values.joint_centre
     width = 1.0 / _chi(stream, joint_of(circuit, partition, member)[0] + size - n_holes)
     if n_holes == size:
-        _draw_whole(circuit, stream, partition, member, gaps, width)
+        _draw_whole(circuit, stream, partition, member, x, width)
     elif n_holes:
         slot = condition(circuit, values, partition, member, lane)
         width *= math.sqrt(1.0 + values.joint_square[slot])
         for hole in range(n_holes - 1, -1, -1):
             deviation = np.sqrt(matrix_row(values, n_holes, hole)[hole * CHUNK + slot])
-            gaps[hole] = hole_gap(values, n_holes, hole, slot, gaps) + width * deviation * normal(stream)
-    write_holes(circuit, values, partition, member, lane, cells)
+            x[hole] = likeliest_hole(values, n_holes, hole, slot, x) + width * deviation * normal(stream)
+    write_holes(circuit, values, partition, lane, cells)

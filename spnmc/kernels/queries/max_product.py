@@ -20,7 +20,7 @@ from spnmc.kernels.base.struct import LANES, Float32s, Float64s, Int32s, Struct
 from spnmc.kernels.network.structs import NONE
 from spnmc.kernels.queries.flows import add_lanes
 from spnmc.kernels.queries.joint import load_cells
-from spnmc.kernels.queries.joint_leaves import condition, hole_gap, write_holes
+from spnmc.kernels.queries.joint_leaves import condition, likeliest_hole, write_holes
 from spnmc.kernels.queries.leaves import evaluate_leaves
 from spnmc.kernels.queries.nodes import (
     chances_of,
@@ -137,8 +137,8 @@ def _fill_joint_mode(
 ) -> None:
     n_holes, slot = values.joint_n_holes[lane], condition(circuit, values, partition, member, lane)
     for hole in range(n_holes - 1, -1, -1):
-        values.joint_centre[hole] = hole_gap(values, n_holes, hole, slot, values.joint_centre)
-    write_holes(circuit, values, partition, member, lane, cells)
+        values.joint_centre[hole] = likeliest_hole(values, n_holes, hole, slot, values.joint_centre)
+    write_holes(circuit, values, partition, lane, cells)
 
 
 @routine

@@ -12,12 +12,13 @@ from typing import Any
 
 from spnmc.kernels.base.struct import CHUNK, Bytes, Constant, Float32s, Float64s, Int32s, Int64s, Struct
 
+BUNDLE = 8  # sums that a lone row adds up side by side
 STUDENT = 4  # numbers of a real leaf: (centre, sharpness, power, log2 peak), as in `student_of`
 
 
 def group_room(size: Any) -> Any:
     """The numbers that a group of joint leaves, of so many cells, takes in each of its pools."""
-    return CHUNK * (size * (size + 6) // 2 + 4) * (size > 0)
+    return CHUNK * (size * (size + 7) // 2 + 4) * (size > 0)
 
 
 class CircuitArrays(Struct):
@@ -56,12 +57,24 @@ class CircuitArrays(Struct):
     sum_rest: Float32s
     edge_product: Int32s
     edge_weight: Float32s
+    bundles: int  # the address of its `Bundles`, once it has any
 
     leaf_chance: Float32s  # [members, outcomes] for each partition
     leaf_weight: Float32s  # [outcomes, members] added to the bias. A binary 0's place is a missing cell's
     leaf_student: Float32s  # [real cells, STUDENT, members]; under a joint leaf, each cell's marginal
     leaf_joint: Float64s  # see `joint` for these two
     leaf_root: Float32s
+
+
+class Bundles(Struct):
+    """See `spnmc.circuit.bundles`."""
+
+    child_bundle_start: Int32s  # beside `partition_child`
+    bundle_step_start: Int32s
+    slot_sum: Int32s  # [bundles, BUNDLE]
+    slot_rest: Float32s
+    edge_product: Int32s  # [steps, BUNDLE]
+    edge_weight: Float32s
 
 
 class Circuits(Struct):
@@ -86,7 +99,7 @@ class Tiles(Struct):
     scratch: Int32s  # [2, LANES]
     holes: Int32s  # [tiles, columns]
     mask: Int32s  # [tiles, outcomes] the lanes that take each row of `leaf_weight`
-    real: Float32s  # [tiles, real cells, (the value or 0, 1 if it is there), LANES]
+    real: Float32s  # [tiles, real cells, LANES] 0 in a hole
 
 
 class Pass(Struct):
@@ -105,14 +118,18 @@ class Pass(Struct):
     scope_mixture: Float32s  # [scopes, LANES]
     active_cell: Float32s  # [outcomes of one partition that some lane has, LANES]
     active_place: Int32s
+    lane_place: Int32s  # [LANES, discrete cells] the same, for each lane
+    lane_n_places: Int32s
+    by_lane: Float32s  # [LANES, LANES] of products
     spare: Float32s  # [LANES]
     log_prob: Float64s  # [LANES] in nats
 
     at_mode: Constant  # a joint leaf's holes are maximised, and not summed out
     joint_cell: Float32s  # [cells, LANES] of one partition
     joint_order: Int32s  # [LANES, MOST_JOINT]
+    joint_seen: Float64s  # the cells, in that order
     joint_n_holes: Int32s  # [LANES]
-    joint_gap: Float64s  # [cells, CHUNK]; this and the rest are of one lane, and one group of leaves
+    joint_column: Float64s  # [holes, CHUNK]; this and the rest are of one lane, and one group of leaves
     joint_matrix: Float64s  # [holes, holes + 1, CHUNK]
     joint_square: Float64s  # [CHUNK]
     joint_centre: Float64s  # [holes, CHUNK]
@@ -132,8 +149,11 @@ class Flows(Struct):
 
     is_wanted: Bytes  # [columns]
     scope_is_wanted: Bytes  # it holds a wanted cell
-    product_pull: Float32s  # [products, LANES] flow / value, from edges; 0 between passes
+    product_pull: Float32s  # [products, width] flow / value, from edges; 0 between passes
     scope_pull: Float32s  # [scopes, LANES] the same for the shared mixture
     n_live: int
     live_product: Int32s
     live_flow: Float32s  # [live products, LANES]
+    level_sum: Float32s  # [CHUNK]; this and the rest are scratch for `add_chances`
+    listed_place: Int32s  # of one partition's wanted outcomes
+    listed_slot: Int32s

@@ -3,7 +3,7 @@
 from typing import Any
 
 from spnmc.kernels.base.jit import inline, kernel, routine
-from spnmc.kernels.base.simd import load_lanes, select, shifted, store, to_bits, to_float32
+from spnmc.kernels.base.simd import load_lanes, select, shifted, store, to_bits
 from spnmc.kernels.base.struct import LANE_BITS, LANES
 from spnmc.kernels.network.structs import CellArrays
 from spnmc.kernels.queries.structs import Tiles
@@ -32,9 +32,9 @@ def masks_of(tiles: Tiles, tile: int) -> Any:
 
 @inline
 def real_of(tiles: Tiles, tile: int, column: int) -> Any:
-    """A real cell's lanes: its values, then its flags."""
+    """A real cell's lanes: its values, with 0 in a hole."""
     n_reals = tiles.n_columns - tiles.n_discrete
-    return shifted(tiles.real, 2 * LANES * (tile * n_reals + column - tiles.n_discrete))
+    return shifted(tiles.real, LANES * (tile * n_reals + column - tiles.n_discrete))
 
 
 @routine
@@ -68,7 +68,6 @@ def load_tile(table: CellArrays, tiles: Tiles, tile: int) -> None:
             lanes[lane] = reals[row[lane] * (tiles.n_columns - tiles.n_discrete)]
         x = load_lanes(lanes, 0)
         store(lanes, 0, select(x == x, x, 0.0))
-        store(lanes, LANES, to_float32(x == x))
         holes[column] = ~to_bits(x == x)
 
 

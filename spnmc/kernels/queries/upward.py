@@ -17,6 +17,7 @@ from spnmc.kernels.base.simd import (
     fma,
     lane_places,
     load_lanes,
+    load_quad,
     reinterpret,
     select,
     shifted,
@@ -28,8 +29,17 @@ from spnmc.kernels.base.simd import (
 from spnmc.kernels.base.struct import LANES
 from spnmc.kernels.queries.leaves import evaluate_leaves
 from spnmc.kernels.queries.nodes import children_of, members_of, partitions_of, products_of, sum_of
-from spnmc.kernels.queries.structs import CircuitArrays, Pass, Tiles
-from spnmc.kernels.queries.vectors import IMPOSSIBLE, ZERO, fma_one, largest, power_of_two, rounded
+from spnmc.kernels.queries.structs import BUNDLE, Bundles, CircuitArrays, Pass, Tiles
+from spnmc.kernels.queries.vectors import (
+    IMPOSSIBLE,
+    ZERO,
+    bundles_at,
+    fma_one,
+    gather,
+    largest,
+    power_of_two,
+    rounded,
+)
 
 QUICK_CHILDREN = 5  # with more, some lane would leave the safe range too often
 
@@ -146,13 +156,45 @@ def _write_sums(circuit: CircuitArrays, values: Pass, scope: int, first: int, la
 
 
 @routine
+def _write_bundles(bundles: Bundles, values: Pass, scope: int, entry: int) -> None:
+    """`_write_sums` for a lone row, and for one entry of `partition_child`."""
+    mixture, products, weights = (
+        values.scope_mixture[scope * LANES],
+        bundles.edge_product,
+        bundles.edge_weight,
+    )
+    for bundle in range(bundles.child_bundle_start[entry], bundles.child_bundle_start[entry + 1]):
+        slot = bundle * BUNDLE
+        low, high = (
+            load_quad(bundles.slot_rest, slot) * mixture,
+            load_quad(bundles.slot_rest, slot + 4) * mixture,
+        )
+        for step in range(bundles.bundle_step_start[bundle], bundles.bundle_step_start[bundle + 1]):
+            edge = step * BUNDLE
+            low = fma(gather(values.product_value, load_quad(products, edge)), load_quad(weights, edge), low)
+            high = fma(
+                gather(values.product_value, load_quad(products, edge + 4)),
+                load_quad(weights, edge + 4),
+                high,
+            )
+        store(values.spare, 0, low)
+        store(values.spare, 4, high)
+        for place in range(BUNDLE):
+            values.sum_value[bundles.slot_sum[slot + place]] = values.spare[place]
+
+
+@routine
 def _multiply(circuit: CircuitArrays, values: Pass, partition: int, exponents: Any) -> None:
     """Leave each member as a mantissa, and a whole exponent in place of its leaves'."""
     (first, n), (children, n_children) = members_of(circuit, partition), children_of(circuit, partition)
     width, scale = values.width, fill_lanes(ZERO)
     for child in range(0 if circuit.is_tree else n_children):
         node = sum_of(circuit, partition, 0, child)
-        _write_sums(circuit, values, children[child], node, node + n)
+        if width == 1 and n >= BUNDLE and circuit.bundles:
+            entry = circuit.partition_child_start[partition] + child
+            _write_bundles(bundles_at(circuit.bundles), values, children[child], entry)
+        else:
+            _write_sums(circuit, values, children[child], node, node + n)
         scale += load_lanes(values.scope_scale, children[child] * LANES)
     for member in range(0, n, LANES // width):
         exponent = load_lanes(exponents, member * width)
@@ -237,12 +279,6 @@ def upward(circuit: CircuitArrays, tiles: Tiles, tile: int, values: Pass) -> Non
     store(
         values.log_prob, 0, fma(to_float64(scale + carry), math.log(2.0), precise_log(to_float64(mantissa)))
     )
-
-
-@inline
-def value_of(values: Pass, product: int) -> Vec:
-    """For a lone row, only the first lane means anything."""
-    return load_lanes(values.product_value, product * values.width)
 
 
 @inline

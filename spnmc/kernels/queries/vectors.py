@@ -10,19 +10,25 @@ from spnmc.kernels.base.internals import declare_function
 from spnmc.kernels.base.jit import inline
 from spnmc.kernels.base.maths import ROUNDER
 from spnmc.kernels.base.simd import Vec, Vector, fma, intrinsic, reinterpret, select, to_float32
-from spnmc.kernels.queries.structs import CircuitArrays
+from spnmc.kernels.base.struct import LANES, Struct
+from spnmc.kernels.queries.structs import Bundles, CircuitArrays
 
 ZERO, ONE, IMPOSSIBLE = np.float32(0.0), np.float32(1.0), np.float32(-np.inf)
 LARGEST_REAL = 1e15  # as a table's cells are
-_CIRCUIT = CircuitArrays()._numba_type_  # type: ignore[attr-defined]
 _I32 = ir.IntType(32)
 
 
-@intrinsic
-def circuit_at(typing: Any, address: Any) -> Any:
-    return _CIRCUIT(types.int64), lambda context, builder, _, args: builder.inttoptr(
-        args[0], context.get_value_type(_CIRCUIT)
-    )
+def _finder(struct: type[Struct]) -> Any:
+    def find(typing: Any, address: Any) -> Any:
+        kind = struct()._numba_type_  # type: ignore[attr-defined]
+        return kind(types.int64), lambda context, builder, _, args: builder.inttoptr(
+            args[0], context.get_value_type(kind)
+        )
+
+    return intrinsic(find)
+
+
+circuit_at, bundles_at = _finder(CircuitArrays), _finder(Bundles)
 
 
 def _call(builder: Any, name: str, args: Any) -> Any:
@@ -32,10 +38,9 @@ def _call(builder: Any, name: str, args: Any) -> Any:
 
 @intrinsic
 def fma_one(typing: Any, left: Any, right: Any, addend: Any) -> Any:
-    """Of three float32 numbers, rounded as `fma` rounds each lane."""
-    return types.float32(*[types.float32] * 3), lambda context, builder, _, args: _call(
-        builder, "llvm.fmuladd.f32", args
-    )
+    """Of three numbers of one type, rounded as `fma` rounds each lane."""
+    name = f"llvm.fmuladd.f{addend.bitwidth}"
+    return addend(addend, addend, addend), lambda context, builder, _, args: _call(builder, name, args)
 
 
 @intrinsic
@@ -73,6 +78,35 @@ def gather(typing: Any, array: Any, places: Any) -> Any:
         return picked
 
     return vector(array, places), lower
+
+
+@intrinsic
+def transpose_eight(typing: Any, source: Any, target: Any) -> Any:
+    """An 8 x 8 block, between arrays whose rows are LANES apart, by shuffles that AVX has."""
+    rounds = {
+        1: ([0, 8, 2, 10, 4, 12, 6, 14], [1, 9, 3, 11, 5, 13, 7, 15]),
+        2: ([0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]),
+        4: ([0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15]),
+    }
+
+    def lower(context: Any, builder: Any, _: Any, args: Any) -> None:
+        kind = ir.VectorType(context.get_data_type(source.dtype), 8)
+
+        def row_at(array: Any, row: int) -> Any:
+            return builder.bitcast(
+                builder.gep(array, [_I32(row * LANES)], source_etype=kind.element), kind.as_pointer()
+            )
+
+        rows = [builder.load(row_at(args[0], row), align=1, typ=kind) for row in range(8)]
+        for gap, orders in rounds.items():
+            masks = [ir.VectorType(_I32, 8)(order) for order in orders]
+            rows = [
+                builder.shuffle_vector(rows[i & ~gap], rows[i | gap], masks[i & gap > 0]) for i in range(8)
+            ]
+        for row, vector in enumerate(rows):
+            builder.store(vector, row_at(args[1], row), align=1)
+
+    return types.none(source, target), lower
 
 
 @inline

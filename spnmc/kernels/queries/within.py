@@ -17,7 +17,7 @@ from spnmc.kernels.queries.boxes import (
     to_weights,
     upward_within,
 )
-from spnmc.kernels.queries.cascade import MOST_BLOCKS, follow, gaps_of, shuffle, spread_points, start_single
+from spnmc.kernels.queries.cascade import MOST_BLOCKS, follow, shuffle, spread_points, start_single, values_of
 from spnmc.kernels.queries.curves import CurveArrays, curve_at, quadrature, weighted_moments
 from spnmc.kernels.queries.expect import (
     SMALL_FLOW,
@@ -79,9 +79,7 @@ def _expect_cascade(
     for step in range(box.n_steps):
         real, sums, squares = box.step_column[step] - first_real, fill_lanes(0.0), fill_lanes(0.0)
         for block in range(n_blocks):
-            value = to_float64(
-                curve_at(curves, real, load_lanes(gaps_of(box, block, step), 0) + box.step_origin[step])
-            )
+            value = to_float64(curve_at(curves, real, load_lanes(values_of(box, block, step), 0)))
             weighted = value * to_float64(load_lanes(box.log_weight, block * LANES))
             sums, squares = sums + weighted, squares + weighted * value
         mean = total(sums) / whole
@@ -143,7 +141,7 @@ def expect_box(
                 end_of_partition(circuit, flows, start),
                 circuit.product_partition[flows.live_product[start]],
             )
-            add_chances(circuit, flows, averages, box.is_free, 0, start, end)
+            add_chances(circuit, values, flows, averages, box.is_free, 0, start, end)
             if circuit.partition_joint[partition] and list_bounded(circuit, box, partition):
                 load_cells(circuit, tiles, 0, values, partition, 0)
             else:
@@ -181,21 +179,19 @@ def _pick_point(box: BoxArrays, n_bounded: int) -> int:
 @routine
 def _draw_cascade(box: BoxArrays, n_bounded: int, cells: Any) -> None:
     """The bounded steps are one of many weighted points, and the others are drawn given those."""
-    point, width, gaps = _pick_point(box, n_bounded), box.width, box.step_offset
+    point, width, drawn = _pick_point(box, n_bounded), box.width, box.step_offset
     for step in range(box.n_steps):
         centre, column = np.float64(box.step_shift[step]), box.step_column[step]
         for earlier in range(step):
-            centre += box.step_slope[step * MOST_JOINT + earlier] * gaps[earlier]
+            centre += box.step_slope[step * MOST_JOINT + earlier] * drawn[earlier]
         if step < n_bounded:
-            gaps[step] = gaps_of(box, point // LANES, step)[point % LANES]
+            drawn[step] = values_of(box, point // LANES, step)[point % LANES]
         else:
-            gaps[step] = bounded(
+            drawn[step] = bounded(
                 centre + student_gap(box, box.step_precision[step] / width, box.power + 0.5 * step)
             )
-        width += box.step_precision[step] * (gaps[step] - centre) ** 2
-        cells[column] = min(
-            max(bounded(box.step_origin[step] + gaps[step]), box.low[column]), box.high[column]
-        )
+        width += box.step_precision[step] * (drawn[step] - centre) ** 2
+        cells[column] = min(max(bounded(drawn[step]), box.low[column]), box.high[column])
 
 
 @routine
