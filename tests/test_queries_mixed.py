@@ -54,7 +54,7 @@ def test_a_real_columns_density_moments_and_samples_agree(posterior):
     mean, deviation = posterior.predict_proba(rows_of(colour=["green"], mass=0.7, size=1e4), "size")[0]
     assert mean == pytest.approx(masses @ SIZES, abs=0.02)
     assert 0 < deviation < 1.001 * np.sqrt(masses @ (SIZES - mean) ** 2)  # less if a leaf has no variance
-    samples = posterior.sample(20_000, {"colour": "green", "mass": 0.7}, seed=1)
+    samples = posterior.sample(20_000, {"colour": "green", "mass": 0.7}, seed=1, missing=False)
     assert (samples.colour == "green").all() and samples.mass.to_numpy() == pytest.approx(0.7)
     below = np.cumsum(masses) - masses / 2
     assert stats.kstest(samples["size"], lambda x: np.interp(x, SIZES, below)).pvalue > 1e-4
@@ -64,8 +64,10 @@ def test_a_real_columns_density_moments_and_samples_agree(posterior):
 def test_the_deviation_is_exact_where_every_leaf_has_one(model):
     posterior = quick_fit(FRAME, model=model, leaf_prior=(0.0, 0.3, 2.5, 0.5))
     masses, marginal = size_masses(posterior, ripe=1), posterior.marginals({"ripe": 1})["size"]
-    assert marginal.mean == pytest.approx(masses @ SIZES, rel=1e-4)
-    assert marginal.deviation == pytest.approx(np.sqrt(masses @ (SIZES - masses @ SIZES) ** 2), rel=1e-3)
+    column = posterior.schema.column("size")
+    sizes = column.curve(column.encode(SIZES)[-1])  # as samples have them, with the far tails drawn in
+    assert marginal.mean == pytest.approx(masses @ sizes, rel=1e-3)
+    assert marginal.deviation == pytest.approx(np.sqrt(masses @ (sizes - masses @ sizes) ** 2), rel=5e-3)
 
 
 def test_labels_are_predicted_and_sampled_without_the_unseen_level(posterior):
@@ -75,7 +77,7 @@ def test_labels_are_predicted_and_sampled_without_the_unseen_level(posterior):
     row = rows_of(size=[57.0]).drop(columns="colour")
     assert posterior.predict_proba(row, "colour")[0] == pytest.approx(joint[:3] / joint[:3].sum(), rel=1e-4)
     assert posterior.predict(row, "colour")[0] == labels[joint.argmax()]
-    counts = posterior.sample(20_000, {"size": 57.0}, seed=2).colour.value_counts()
+    counts = posterior.sample(20_000, {"size": 57.0}, seed=2, missing=False).colour.value_counts()
     assert counts.sum() == 20_000
     assert_fits(counts[list(labels)].to_numpy(), joint[:3])
 

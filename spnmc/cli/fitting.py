@@ -21,8 +21,8 @@ def fit(args: Namespace) -> None:
         checkpoint=args.output,
         kinds=dict(args.kind or ()),
         bounds={
-            column: tuple(None if end == "none" else end for end in ends)
-            for column, *ends in args.bounds or ()
+            column: (None if low == "none" else low, None if high == "none" else high)
+            for column, low, high in args.bounds or ()
         },
         **_same(args, "effort", "valid", "chains", "burn_in", "thin", "batch_size", "chain"),
         **_model(args),

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -111,6 +111,10 @@ class Column:
         """What each observed number adds to the log density of its cells, to make it its own."""
         return 0.0
 
+    def log_remoteness(self, numbers: np.ndarray) -> np.ndarray | float:
+        """The part of the Jacobian that says how far out a number is, where its cells do not."""
+        return 0.0
+
     def best_guess(self, distribution: np.ndarray) -> np.ndarray:
         """The numbers to predict, from [rows, choices] of probabilities or [rows, (mean, deviation)]."""
         return self.choice_numbers[distribution.argmax(axis=1)]
@@ -124,6 +128,14 @@ class Column:
 
     def with_unseen(self, values: Values, spelling: Spelling) -> Column:
         """The column with a level for each of these values that is unseen, after its other levels."""
+        return self
+
+    def is_outgrown_by(self, numbers: np.ndarray) -> bool:
+        """Whether its map must be `fitted` again before these can be training rows."""
+        return False
+
+    def fitted(self, numbers: np.ndarray) -> Self:
+        """With the same cells, and a map that suits these observed numbers."""
         return self
 
     def leaf_prior(self, given: Sequence[float]) -> list[float]:

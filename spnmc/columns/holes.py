@@ -25,7 +25,7 @@ MOST_NODES = 63
 _MOST_LABELS, _THRESHOLDS = 200, normal.quantile(np.r_[0.4, 1:20, 19.6] / 20)
 _WORDS = 2**27  # of bits compared, over the roots of all trees
 
-Question = tuple[float, float, float]  # a column's index, a test, and its number
+Question = tuple[int, int, float]  # a column's index, a test, and its number
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ class HoleTree:
         return chances[at]
 
     @property
-    def members(self) -> list[float]:
-        return [self.column, *(node[0] for node in self.nodes if len(node) > 1)]
+    def members(self) -> list[int]:
+        return [self.column, *(int(node[0]) for node in self.nodes if len(node) > 1)]
 
     def is_valid(self) -> bool:
         return 0 < len(self.nodes) <= MOST_NODES and all(
@@ -106,9 +106,9 @@ def fit_holes(columns: Sequence[Column], sample: Sequence[np.ndarray]) -> tuple[
 def _questions(index: int, column: Column) -> list[Question]:
     """Their numbers come from the column's map, and not from any row."""
     if not isinstance(column, Ordered):
-        return [(index, EQUALS, code) for code in range(len(column.choices) == 2, len(column.choices))][
-            :_MOST_LABELS
-        ]
+        return [
+            (index, EQUALS, float(code)) for code in range(len(column.choices) == 2, len(column.choices))
+        ][:_MOST_LABELS]
     atoms = list(column.atoms[:_MOST_LABELS])
     limits = column.nearest(column.curve(_THRESHOLDS)).tolist() if column.cells[-1].resolution else atoms
     return [(index, EQUALS, atom) for atom in atoms] + [

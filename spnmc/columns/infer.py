@@ -104,7 +104,7 @@ def infer_schema(
     if not any(column.cells for column in columns):
         raise source.error("; ".join(["no column is left to model", *notices[-1:]]))
     schema = Schema(tuple(columns), bool(source.names), source.container, notices, source.spelling.declared)
-    if all(isinstance(column, Binary) for column in schema.modelled):
+    if not rows.n_seen or all(isinstance(column, Binary) for column in schema.modelled):
         return schema
     sample = [_read(source, rows, columns[position], position) for position in schema.positions]
     free = {index for index, position in enumerate(schema.positions) if declared[position] is None}

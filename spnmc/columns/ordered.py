@@ -81,7 +81,8 @@ class Ordered(Column):
         inside = {level for level, atom in enumerate(self.atoms) if low <= atom <= high}
         is_other: Box = {0: {len(self.atoms)}} if self.atoms else {}
         others = self._boxes_of_others(low, high) if self.cells[-1].resolution and low <= high else []
-        return [*([{0: inside}] if inside else []), *(is_other | box for box in others)]
+        of_atoms: list[Box] = [{0: inside}] if inside else []
+        return of_atoms + [is_other | box for box in others]
 
     def _boxes_of_others(self, low: float, high: float) -> list[Box]:
         ends = np.array([low, high])

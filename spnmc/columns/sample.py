@@ -13,13 +13,13 @@ _CELLS, _MOST_ROWS, _FEWEST_ROWS = 2**21, 2**16, 2**9
 class RowSample:
     def __init__(self, width: int) -> None:
         self._most = min(_MOST_ROWS, max(_FEWEST_ROWS, _CELLS // width))
-        self._stride, self._n_seen = 1, 0
+        self._stride, self.n_seen = 1, 0
         self._parts: list[tuple[np.ndarray, np.ndarray, np.ndarray | list[np.ndarray]]] = []
 
     def add(self, slab: Slab) -> None:
-        counted = np.arange(self._n_seen, self._n_seen + len(slab.row_numbers))
-        self._n_seen += len(counted)
-        while self._n_seen > self._stride * self._most:
+        counted = np.arange(self.n_seen, self.n_seen + len(slab.row_numbers))
+        self.n_seen += len(counted)
+        while self.n_seen > self._stride * self._most:
             self._stride *= 3  # odd, so as not to follow alternating rows
             self._parts = [self._thinned(*part) for part in self._parts]
         self._parts.append(self._thinned(counted, np.asarray(slab.row_numbers), slab.values))

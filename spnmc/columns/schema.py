@@ -223,7 +223,7 @@ class Schema:
 
     def _is_valid(self) -> bool:
         are_distinct = len({column.name for column in self.columns}) == len(self.columns)
-        members = [index for part in (*self.relations, *self.holes) for index in part.members]
+        members = [j for r in self.relations for j in r.members] + [j for t in self.holes for j in t.members]
         return (
             are_distinct
             and self.container in CONTAINERS

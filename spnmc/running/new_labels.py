@@ -1,4 +1,4 @@
-"""Reading more rows for a run, whose categorical columns gain a level for each new label."""
+"""Reading more rows for a run, whose chains are counted again if a column gains labels or a new map."""
 
 from __future__ import annotations
 
@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 
 from spnmc.cells.layout import CellLayout
-from spnmc.cells.rows import Cells, concatenate
-from spnmc.columns.column import MAX_CATEGORIES
+from spnmc.cells.rows import Cells
+from spnmc.columns.extension import extend, recoded
 from spnmc.columns.names import listed
-from spnmc.columns.reading import read_slabs
 from spnmc.columns.schema import Schema
-from spnmc.errors import SpnmcError
 from spnmc.network.draw import changed, without_counts
 from spnmc.run.record import ChainState
 from spnmc.run.run import Run
@@ -24,25 +22,12 @@ from spnmc.table.source import column_title
 
 
 def read_more_rows(run: Run, rows: Any, read_options: ReadOptions | None) -> tuple[Run, Cells]:
-    """The run with room for any new labels, and the encoded rows."""
-    columns, parts = list(run.schema.columns), []
-    for slab in read_slabs(rows, run.schema, options=read_options, training=True):
-        cells = slab.cells
-        for j in np.flatnonzero((cells.codes == cells.levels - 1).any(axis=0)).tolist():
-            index = run.schema.owner[cells.n_binary + j]
-            position, values = run.schema.positions[index], slab.values(index)
-            columns[position] = column = columns[position].with_unseen(values, slab.spelling)
-            if column.cells[0].levels > MAX_CATEGORIES + 1:
-                raise SpnmcError(
-                    f"more_rows would give {column_title(column.name)} over {MAX_CATEGORIES:,} labels"
-                )
-            cells.codes[:, j] = np.nan_to_num(column.encode(column.read(values, slab.spelling))[0], nan=-1)
-        parts.append(cells)
-    schema = replace(run.schema, columns=tuple(columns))
-    cells = replace(concatenate(parts), levels=schema.layout.levels)
-    if not cells.n_rows:
-        raise SpnmcError("more_rows has no rows")
-    return (run if schema == run.schema else _widened(run, schema)), cells
+    """The run with room for any new labels and ranges, and the encoded rows."""
+    assert run.cells is not None
+    schema, new = extend(run.schema, run.cells, rows, read_options)
+    if schema.columns == run.schema.columns:
+        return replace(run, schema=schema), new
+    return _widened(run, schema), new
 
 
 def _widened(run: Run, schema: Schema) -> Run:
@@ -51,13 +36,8 @@ def _widened(run: Run, schema: Schema) -> Run:
         if added := new.choices[len(old.choices) :]:
             message = "spnmc: %s has the new labels %s"
             logging.getLogger("spnmc").warning(message, column_title(new.name), listed(added))  # type: ignore[arg-type]
-    columns, cells = run.columns, replace(run.cells, levels=schema.layout.levels)
-    valid, given = run.valid, run.settings.leaf_prior
-    if valid is not None:
-        codes = np.where(valid.codes == valid.levels - 1, schema.layout.levels - 1, valid.codes).astype(
-            np.int16
-        )
-        valid = replace(valid, codes=codes, levels=schema.layout.levels)
+    columns, cells, given = run.columns, recoded(run.cells, run.schema, schema), run.settings.leaf_prior
+    valid = None if run.valid is None else recoded(run.valid, run.schema, schema, training=False)
     return replace(
         run,
         settings=replace(

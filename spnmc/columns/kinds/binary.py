@@ -77,6 +77,9 @@ class Binary(Labelled):
         for index in np.flatnonzero(self.is_unseen(numbers))[:1].tolist():
             raise self._refusal(index, float(numbers[index]))
 
+    def log_remoteness(self, numbers: np.ndarray) -> np.ndarray | float:
+        return self.log_jacobian(numbers)
+
     def is_unseen(self, numbers: np.ndarray) -> np.ndarray:
         return np.abs(numbers - np.rint(numbers.clip(0, 1))) > 0
 

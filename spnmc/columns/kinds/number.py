@@ -13,12 +13,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from spnmc.columns.column import Cell, Column
+from spnmc.columns.column import BadCell, Cell, Column
 from spnmc.columns.maps import normal
 from spnmc.columns.maps.bounds import fit_bounds
-from spnmc.columns.maps.heaps import Heaps, find_spikes, fit_heaps
+from spnmc.columns.maps.heaps import Heaps, expected_counts, find_spikes, fit_heaps
 from spnmc.columns.maps.ruler import Ruler, fit_step, with_roundings
-from spnmc.columns.maps.warp import Warp
+from spnmc.columns.maps.warp import Warp, log_shrinkage
 from spnmc.columns.maps.warp_fitting import centre_and_scale, fit_warp, spread_out
 from spnmc.columns.ordered import Box, Ordered, nearest_of
 from spnmc.columns.profile import QUANTITY_KINDS, Profile
@@ -27,6 +27,7 @@ from spnmc.support.disclosure import FEWEST_ROWS
 RESOLUTION = 1e-3  # of z. Training rows are spread over their steps, so this only keeps ties from collapsing
 OUT_OF_BOUNDS = 7.0  # the z at which numbers past a bound begin
 OVERSHOOT = 1.0  # the most z by which a sample passes `reach`
+_MANY_ROWS = 2000  # then each distinct value is worked out only once
 _WIDE = 0.02  # of z: over more than this, a Gaussian's density is not flat
 
 
@@ -69,7 +70,6 @@ class Number(Ordered):
         return cls(profile.name, profile.dtype, notation, atoms, given_bounds=profile.bounds)
 
     def fitted(self, numbers: np.ndarray) -> Self:
-        """With the same cells, and a map that suits these numbers."""
         others = numbers
         if self.atoms:
             others = numbers[
@@ -91,8 +91,18 @@ class Number(Ordered):
         return column._with_warp(distinct, counts.clip(0, FEWEST_ROWS))
 
     def _with_heaps(self, distinct: np.ndarray, counts: np.ndarray) -> Self:
-        ruler = with_roundings(self.ruler, distinct, counts, self.notation.round_steps)
-        return replace(self, ruler=ruler, heaps=fit_heaps(ruler, distinct, counts))
+        usual = counts.clip(0, FEWEST_ROWS - 1)
+        for _ in range(
+            2
+        ):  # roundness is judged with each heap at the height that it would have if it were none
+            ruler = with_roundings(self.ruler, distinct, usual, self.notation.round_steps)
+            heaps = fit_heaps(ruler, distinct, counts)
+            if not ruler.roundings:
+                break
+            usual = np.where(
+                np.isin(distinct, heaps.numbers), expected_counts(ruler, distinct, counts).clip(1), counts
+            )
+        return replace(self, ruler=ruler, heaps=heaps)
 
     def _with_bounds(self, distinct: np.ndarray, counts: np.ndarray) -> Self:
         spikes = np.append(self.atom_numbers, self.heaps.numbers)
@@ -112,7 +122,8 @@ class Number(Ordered):
         rows = spread_out(starts, widths[first], counts)
         centre, scale = centre_and_scale(rows)
         column = replace(self, centre=centre, scale=scale)
-        warp = fit_warp(column._standardised(rows), counts, *column._standardised(self._ends).tolist())
+        marks = column._standardised(np.append(self._ends, 0.0))
+        warp = fit_warp(column._standardised(rows), counts, *marks.tolist())
         return replace(column, warp=warp, reach=max(-float(normal.quantile(1 / len(rows))), 2.5))
 
     @property
@@ -163,6 +174,12 @@ class Number(Ordered):
 
     def _intervals(self, numbers: np.ndarray) -> _Intervals:
         """Of numbers that are on the ruler's marks."""
+        if self.step and len(numbers) > _MANY_ROWS:
+            distinct, places = np.unique(numbers, return_inverse=True)
+            return _Intervals(*(part[places] for part in self._intervals_of_each(distinct)))
+        return self._intervals_of_each(numbers)
+
+    def _intervals_of_each(self, numbers: np.ndarray) -> _Intervals:
         starts, widths = self._span(numbers)
         start, log_slope = self._smooth(starts)
         end = self._smooth(starts + widths)[0] if self.step else start
@@ -197,7 +214,7 @@ class Number(Ordered):
         (start, end, _, wide), part = self._intervals(marks), np.full(len(marks), 0.5)
         if place is not None:
             part = place[has_z]
-        z = np.where(wide, 0.0, start) * (1 - part) + np.where(wide, 0.0, end) * part
+        z = start + np.where(wide, 0.0, end - start) * part
         z[wide] = normal.quantile(
             normal.below(start[wide]) * (1 - part[wide]) + normal.below(end[wide]) * part[wide]
         )
@@ -218,6 +235,21 @@ class Number(Ordered):
         log_jacobian = np.zeros(len(numbers))
         log_jacobian[has_z] = log_size
         return log_jacobian
+
+    def log_remoteness(self, numbers: np.ndarray) -> np.ndarray:
+        return log_shrinkage(np.nan_to_num(self.encode(numbers)[-1]))
+
+    def check_training(self, numbers: np.ndarray) -> None:
+        low, high = self.given_bounds or (-math.inf, math.inf)
+        for index in np.flatnonzero((numbers < low) | (numbers > high))[:1].tolist():
+            raise BadCell(index, f"{self.show(numbers[index])} is outside the bounds that were given")
+
+    def is_outgrown_by(self, numbers: np.ndarray) -> bool:
+        """If they pass a bound, or if many are off its step or further out than samples go."""
+        _, has_z, marks = self._sorted_out(numbers)
+        is_odd = np.abs(marks - numbers[has_z]) > 0.01 * (self.step or math.inf)
+        is_odd |= np.abs(self.encode(marks)[-1]) > self.reach + OVERSHOOT
+        return bool(((marks < self.low) | (marks > self.high)).any() or is_odd.sum() > 0.01 * len(marks))
 
     def _place_at(self, smooth: np.ndarray) -> np.ndarray:
         """A leaf's heavy tails are drawn in, since a logarithm would magnify them."""

@@ -15,7 +15,6 @@ from spnmc.columns.kinds.number import Number
 from spnmc.columns.kinds.tiers import Tiers, is_scale
 from spnmc.columns.ordered import nearest_of
 from spnmc.columns.profile import Profile
-from spnmc.support.disclosure import FEWEST_ROWS
 from spnmc.table.types import column_type
 from spnmc.table.values import Label, Spelling, Values
 
@@ -55,10 +54,13 @@ class Ordinal(Number):
         return Categorical(self.name, self.dtype, self.labels)
 
     def fitted(self, numbers: np.ndarray) -> Self:
-        bounds = float(self.choice_numbers.min()), float(self.choice_numbers.max())
-        has_rare = any((numbers == number).sum() < FEWEST_ROWS for number in self.choice_numbers)
-        column = replace(self, given_bounds=bounds, has_rare_labels=has_rare)
-        return Number.fitted(column, np.append(numbers, self.choice_numbers))
+        return super().fitted(np.append(numbers, self.choice_numbers))
+
+    def _with_bounds(self, distinct: np.ndarray, counts: np.ndarray) -> Self:
+        return replace(self, low=float(self.choice_numbers.min()), high=float(self.choice_numbers.max()))
+
+    def is_outgrown_by(self, numbers: np.ndarray) -> bool:
+        return bool(self.is_unseen(numbers).any())
 
     def read(self, values: Values, spelling: Spelling) -> np.ndarray:
         return self._ranks.read(values, spelling) if self.is_ranked else super().read(values, spelling)
@@ -107,12 +109,13 @@ def with_orders(columns: list[Column], sample: list[np.ndarray], free: set[int])
     if not candidates:
         return columns
     rows = slice(None, None, 1 + len(sample[0]) // _MOST_ROWS)
-    features, owners = _features(columns, [numbers[rows] for numbers in sample])
+    as_ordered = [candidates.get(j, own) for j, own in enumerate(zip(columns, sample, strict=True))]
+    features, owners = _features([(column, numbers[rows]) for column, numbers in as_ordered])
     columns = list(columns)
     for j, (ordinal, numbers) in candidates.items():
         observed = numbers[~np.isnan(numbers)]
         counts = np.unique(observed, return_counts=True)[1]
-        if _has_one_peak(counts) and (_is_bell(counts) or _follows(numbers[rows], features[owners != j])):
+        if _has_one_peak(counts) and (_is_bell(counts) or _follows(numbers[rows], features, owners != j)):
             columns[j], sample[j] = ordinal.fitted(observed), numbers
     return columns
 
@@ -145,12 +148,12 @@ def _is_bell(counts: np.ndarray) -> bool:
     return len(counts) >= 8 and is_smooth and 4 * max(counts[0], counts[-1]) + 20 < counts.max()
 
 
-def _features(columns: list[Column], sample: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def _features(columns: list[tuple[Column, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
     """Standardised rows of figures, each with its column: a quantity's rank, or a flag for a common label."""
     features, owners = [], []
     for j in range(0, len(columns), 1 + len(columns) // _MOST_FEATURES):
-        distinct, places, counts = np.unique(sample[j], return_inverse=True, return_counts=True)
-        if isinstance(columns[j], Categorical):
+        distinct, places, counts = np.unique(columns[j][1], return_inverse=True, return_counts=True)
+        if isinstance(columns[j][0], Categorical):
             own = [places == common for common in np.argsort(-counts)[:3]]
         else:
             own = [np.where(np.isnan(distinct), len(places) / 2, np.cumsum(counts) - counts / 2)[places]]
@@ -161,14 +164,15 @@ def _features(columns: list[Column], sample: list[np.ndarray]) -> tuple[np.ndarr
     return matrix / matrix.std(axis=1, keepdims=True).clip(1e-9), np.array(owners)
 
 
-def _follows(numbers: np.ndarray, features: np.ndarray) -> bool:
+def _follows(numbers: np.ndarray, features: np.ndarray, is_other: np.ndarray) -> bool:
     """Whether other columns differ between its labels, mostly along a line through their order."""
-    features, numbers = features[:, ~np.isnan(numbers)], numbers[~np.isnan(numbers)]
-    distinct, counts = np.unique(numbers, return_counts=True)
+    observed = numbers[~np.isnan(numbers)]
+    distinct, counts = np.unique(observed, return_counts=True)
     if len(distinct) < 3:
         return False
-    sums = (features - features.mean(axis=1, keepdims=True)) @ (numbers[:, None] == distinct)
-    slope = distinct - numbers.mean()
+    sums = (features @ (numbers[:, None] == distinct).astype(float))[is_other]
+    sums -= sums.sum(axis=1, keepdims=True) * counts / len(observed)
+    slope = distinct - observed.mean()
     # Sums of squares, less what chance gives them.
     between = (sums**2 / counts).sum(axis=1) - (len(distinct) - 1)
     linear = (sums @ slope) ** 2 / (counts @ slope**2) - 1

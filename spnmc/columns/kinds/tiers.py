@@ -82,12 +82,21 @@ class Tiers(Ordered):
 
     def log_jacobian(self, numbers: np.ndarray) -> np.ndarray:
         """Unseen numbers share their level's chance, as a density that falls away from each tier."""
-        gaps = np.diff(np.sort(self.atom_numbers))
-        unit = float(np.median(gaps)) if len(gaps) else abs(self.atoms[0]) or 1.0
-        total = unit * (2 + (2 * gaps / (2 * unit + gaps)).sum())
-        with np.errstate(over="ignore"):
-            distances = (np.abs(numbers - self.nearest(numbers)) / unit).clip(0, 1e300)
+        gaps, distances = np.diff(np.sort(self.atom_numbers)), self._distances(numbers)
+        total = self._unit * (2 + (2 * gaps / (2 * self._unit + gaps)).sum())
         return np.where(distances > 0, log_falloff(distances) - np.log(total), 0.0)
+
+    @cached_property
+    def _unit(self) -> float:
+        gaps = np.diff(np.sort(self.atom_numbers))
+        return float(np.median(gaps)) if len(gaps) else abs(self.atoms[0]) or 1.0
+
+    def _distances(self, numbers: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return (np.abs(numbers - self.nearest(numbers)) / self._unit).clip(0, 1e300)
+
+    def log_remoteness(self, numbers: np.ndarray) -> np.ndarray | float:
+        return log_falloff(self._distances(numbers))
 
     def is_unseen(self, numbers: np.ndarray) -> np.ndarray:
         return self.atom_levels(numbers) == len(self.atoms)

@@ -11,11 +11,11 @@ _BELOW = np.array([0.5 * math.erfc(-z / math.sqrt(2)) for z in _Z])
 
 
 def below(z: np.ndarray | float) -> np.ndarray:
-    return np.interp(z, _Z, _BELOW)
+    return np.asarray(np.interp(z, _Z, _BELOW))
 
 
 def quantile(share: np.ndarray | float) -> np.ndarray:
-    return np.interp(share, _BELOW, _Z)
+    return np.asarray(np.interp(share, _BELOW, _Z))
 
 
 def log_density(z: np.ndarray) -> np.ndarray:

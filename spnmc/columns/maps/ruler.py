@@ -149,12 +149,12 @@ def _is_whole(numbers: np.ndarray, decimals: int, error: float) -> np.ndarray:
 
 
 def with_roundings(
-    ruler: Ruler, distinct: np.ndarray, counts: np.ndarray, round_steps: Sequence[int]
+    ruler: Ruler, distinct: np.ndarray, weights: np.ndarray, round_steps: Sequence[int]
 ) -> Ruler:
-    """Widen the multiples of each round number that values favour. Common values have their own list."""
+    """Widen the multiples of each round number that values favour."""
     if not ruler.every or ruler.first or len(distinct) < 20:
         return ruler
-    index, weights = ruler._index(distinct), np.minimum(counts, FEWEST_ROWS - 1)
+    index = ruler._index(distinct)
     spread = index[-1 - len(index) // 10] - index[len(index) // 10]
     multiples, totals = [1], [float(weights.sum())]
     for m in (size // ruler.every for size in round_steps if size % ruler.every == 0):

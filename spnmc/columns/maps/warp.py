@@ -13,17 +13,28 @@ _FAR_SCALE = 4.0
 _LARGEST = 1e290
 
 
+def rooted(t: np.ndarray, slope: np.ndarray, power: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+    return np.sinh(power * t) / power, slope * np.cosh(power * t)
+
+
+def log_shrinkage(z: np.ndarray) -> np.ndarray:
+    """Of the slope at a far z, by that logarithm."""
+    return -(np.abs(z) - FAR).clip(0) / _FAR_SCALE
+
+
 @dataclass(frozen=True)
 class Warp:
     """z is piecewise linear in t = asinh((y - left) / softness) - asinh((right - y) / softness).
 
     A term whose pole is None is left out; with neither, t = y. One term with little softness is a logarithm,
-    and two are a logit. The first and the last piece go on for ever.
+    and two are a logit. With a `power`, t becomes sinh(power * t) / power, which makes a logarithm a root.
+    The first and the last piece go on for ever.
     """
 
     left: float | None = None
     right: float | None = None
     softness: float = 1.0
+    power: float = 0.0
     knots: tuple[float, ...] = (0.0, 1.0)  # of t
     scores: tuple[float, ...] = (0.0, 1.0)  # z at each knot
 
@@ -42,12 +53,12 @@ class Warp:
                 distance = (sign * (y - pole)).clip(-_LARGEST * self.softness, _LARGEST * self.softness)
                 t += sign * np.arcsinh(distance / self.softness)
                 slope += 1 / np.hypot(distance, self.softness)
-        return t, slope
+        return rooted(t, slope, self.power) if self.power else (t, slope)
 
     def _unbend(self, t: np.ndarray) -> np.ndarray:
         if self.left is None and self.right is None:
             return t
-        t = t.clip(-600, 600)
+        t = (np.arcsinh(self.power * t) / self.power if self.power else t).clip(-600, 600)
         if self.left is None:
             return self.right + self.softness * np.sinh(t)
         if self.right is None:
@@ -81,5 +92,6 @@ class Warp:
             2 <= len(self.knots) == len(self.scores)
             and all(map(math.isfinite, (*poles, self.softness, *self.knots, *self.scores)))
             and self.softness > 0
+            and 0 <= self.power < 1
             and all((np.diff(rising) > 0).all() for rising in (poles, self.knots, self.scores))
         )

@@ -12,13 +12,14 @@ import numpy as np
 
 from spnmc.columns.maps import normal
 from spnmc.columns.maps.ruler import divergence
-from spnmc.columns.maps.warp import Warp
+from spnmc.columns.maps.warp import Warp, rooted
 from spnmc.support.disclosure import FEWEST_ROWS
 
 MOST_KNOTS = 48
 _POINTS = 400  # quantiles on which bends are compared, and places tried for knots
 _LEAST_GAIN = 0.002  # nats a row: less is not worth a bend, however many rows there are
 _TAIL_ROWS = 8
+_POWERS = (0.15, 0.3, 0.5)
 
 
 def spread_out(starts: np.ndarray, widths: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -40,13 +41,13 @@ def centre_and_scale(rows: np.ndarray) -> tuple[float, float]:
     return centre, scale if scale > 1e-14 * abs(centre) else abs(centre) or 1.0
 
 
-def fit_warp(rows: np.ndarray, counts: np.ndarray, low: float, high: float) -> Warp:
-    """`rows` are standardised, from `spread_out`. `low` and `high` are their bounds, or infinite."""
+def fit_warp(rows: np.ndarray, counts: np.ndarray, low: float, high: float, zero: float) -> Warp:
+    """`rows` are standardised, from `spread_out`. So are the bounds, maybe infinite, and the number 0."""
     n = len(rows)
     if n < 2 * FEWEST_ROWS or len(counts) < 3:
         return Warp(knots=(0.0, 1.5))
     usual = _without_gross_errors(rows)
-    warp = _best_bend(usual, low, high)
+    warp = _best_bend(usual, low, high, zero)
     t = warp.bend(rows.clip(-1e100, 1e100))[0]
     ranks, edges = _edges(t, counts)
     is_usual = (rows[(ranks - 3).clip(0)] >= usual[0]) & (rows[(ranks + 2).clip(0, n - 1)] <= usual[-1])
@@ -66,36 +67,52 @@ def _without_gross_errors(rows: np.ndarray) -> np.ndarray:
     return rows[(rows >= rows[outer] - reach) & (rows <= rows[-1 - outer] + reach)].clip(-1e100, 1e100)
 
 
-def _best_bend(rows: np.ndarray, low: float, high: float) -> Warp:
+def _best_bend(rows: np.ndarray, low: float, high: float, zero: float) -> Warp:
     """By the likelihood of a Gaussian in t, less a penalty for each parameter."""
     n, count = len(rows), min(len(rows), _POINTS)
     points = rows[((np.arange(count) + 0.5) * n / count).astype(int)]
     least, most = float(rows[:FEWEST_ROWS].mean()), float(rows[-FEWEST_ROWS:].mean())
-    # Each is (parameters, left, right, softness), with NaN for no pole.
-    bends = [(2, 0.0, math.nan, softness) for softness in (0.1, 0.3, 1.0, 3.0)]
+    # Each is (parameters, left, right, softness, power), with NaN for no pole.
+    bends: list[tuple[float, ...]] = [(2, 0.0, math.nan, softness, 0.0) for softness in (0.1, 0.3, 1.0, 3.0)]
+    if zero < low:
+        bends += [
+            (1 + (power > 0) / 2, zero, math.nan, (least - zero) / 100, power) for power in (0, *_POWERS)
+        ]
     sharpest = math.inf
     for sign, bound, edge in (1, low, least), (-1, high, most):
-        poles = [(2, edge * (1 + shift), abs(edge) * shift / 30) for shift in (0.03, 0.1, 0.3, 1.0, 3.0)]
+        poles = [
+            (2.0, edge * (1 + shift), abs(edge) * shift / 30, 0.0) for shift in (0.03, 0.1, 0.3, 1.0, 3.0)
+        ]
         if math.isfinite(bound):
             sharp = max(abs(edge - bound) / 100, abs(bound) * 1e-12)
-            poles += [(1, bound, sharp), *((2, bound, abs(bound) * soft) for soft in (0.01, 0.1, 0.5))]
+            poles += [
+                (1, bound, sharp, 0.0),
+                *((2, bound, abs(bound) * soft, 0.0) for soft in (0.01, 0.1, 0.5)),
+            ]
+            poles += [(1.5, bound, sharp, power) for power in _POWERS]
             sharpest = min(sharpest, sharp)
-        bends += [(cost, *(pole, math.nan)[::sign], softness) for cost, pole, softness in poles]
+        bends += [(cost, *(pole, math.nan)[::sign], *shape) for cost, pole, *shape in poles]
     if math.isfinite(low) and math.isfinite(high):
-        bends += [(2, low, high, soft) for soft in (sharpest, *((high - low) * np.array([1e-3, 0.01, 0.1])))]
-    cost, left, right, softness = np.array([bend for bend in bends if bend[3] > 1e-200]).T[:, :, None]
+        bends += [
+            (2, low, high, soft, 0.0) for soft in (sharpest, *((high - low) * np.array([1e-3, 0.01, 0.1])))
+        ]
+    cost, left, right, softness, power = np.array([b for b in bends if b[3] > 1e-100]).T[:, :, None]
     t, slope = np.zeros((2, len(cost), count))
     for distance, sign in (points - left, 1), (right - points, -1):
         has_pole = ~np.isnan(distance[:, 0])
-        t[has_pole] += sign * np.arcsinh(distance[has_pole] / softness[has_pole])
-        slope[has_pole] += 1 / np.hypot(distance[has_pole], softness[has_pole])
+        ratio = (distance[has_pole] / softness[has_pole]).clip(-1e150, 1e150)
+        root = np.sqrt(1 + ratio * ratio)
+        t[has_pole] += sign * np.copysign(np.log(np.abs(ratio) + root), ratio)  # asinh, but faster
+        slope[has_pole] += 1 / (root * softness[has_pole])
+    is_root = power[:, 0] > 0
+    t[is_root], slope[is_root] = rooted(t[is_root], slope[is_root], power[is_root])
     gain = np.log(slope).mean(axis=1) - np.log((t.std(axis=1) + 1e-300) / (points.std() + 1e-300))
     gain -= cost[:, 0] * max((0.5 * math.log(n) + 1) / n, _LEAST_GAIN)
     best = int(gain.argmax())
     if gain[best] <= 0:
         return Warp()
-    poles = [None if math.isnan(pole) else float(pole) for pole in (left[best, 0], right[best, 0])]
-    return Warp(poles[0], poles[1], float(softness[best, 0]))
+    first, last = (None if math.isnan(pole) else float(pole) for pole in (left[best, 0], right[best, 0]))
+    return Warp(first, last, float(softness[best, 0]), float(power[best, 0]))
 
 
 def _edges(t: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -40,6 +40,9 @@ class Order(Relation):
         is_off &= ~draft.is_free[later] | (draft.numbers[later] - draft.numbers[earlier] < self.least / 2)
         draft.put(earlier, is_off, draft.nearest(earlier, draft.numbers[later] - gap))
 
+    def holds(self, columns: Sequence[Column], numbers: Sequence[np.ndarray]) -> bool:
+        return not (numbers[self.members[1]] - numbers[self.members[0]] < self.least / 2).any()
+
     def _drawn_gaps(self, draft: Draft, found: np.ndarray) -> np.ndarray:
         places = draft.uniform() * len(self.gaps) - 0.5
         drawn = np.interp(places, np.arange(len(self.gaps)), self.gaps).clip(self.least)
@@ -65,7 +68,8 @@ class Order(Relation):
 def find_orders(
     columns: Sequence[Column], sample: Sequence[np.ndarray], tied: set[tuple[int, int]]
 ) -> list[Order]:
-    chosen, found = quantities(columns), []
+    chosen = quantities(columns)
+    found: list[Order] = []
     for distance, first, second in pairs(screened(sample, chosen)):
         for sign, is_kept in (1, ~(first > second).any(axis=1)), (-1, ~(first < second).any(axis=1)):
             by_chance = (

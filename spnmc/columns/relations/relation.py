@@ -45,6 +45,14 @@ class Relation:
     def mend(self, draft: Draft) -> None:
         raise NotImplementedError
 
+    def holds(self, columns: Sequence[Column], numbers: Sequence[np.ndarray]) -> bool:
+        """Whether there is nothing to mend in these rows."""
+        is_whole = ~np.isnan([numbers[j] for j in self.members]).any(axis=0)
+        before = [own[is_whole] for own in numbers]
+        after = list(before)
+        self.mend(Draft(columns, after, [np.array(True)] * len(after), {}, None))
+        return all(np.array_equal(before[j], after[j]) for j in self.members)
+
     def describe(self, names: Sequence[str]) -> str:
         """`names` are those of its members."""
         raise NotImplementedError

@@ -30,12 +30,13 @@ class Sum(Relation):
     def solve(self, place: int, numbers: Sequence[np.ndarray]) -> np.ndarray:
         """The member at that place, from the others."""
         terms = [weight * numbers[j] for j, weight in zip(self.members, self.weights, strict=True)]
-        return (self.constant - sum(terms[:place] + terms[place + 1 :])) / self.weights[place]
+        return (self.constant - np.sum(terms[:place] + terms[place + 1 :], axis=0)) / self.weights[place]
 
     def mend(self, draft: Draft) -> None:
         for place, (index, weight) in enumerate(zip(self.members, self.weights, strict=True)):
             solved = self.solve(place, draft.numbers)
             is_off = np.abs((solved - draft.numbers[index]) * weight) > self.tolerance
+            is_off |= not place and draft.rng is not None  # within a rounded total's tolerance is not enough
             draft.put(index, is_off, draft.nearest(index, solved))
 
     def describe(self, names: Sequence[str]) -> str:
@@ -81,7 +82,8 @@ def find_sums(columns: Sequence[Column], sample: Sequence[np.ndarray]) -> list[S
 
 def _complete(candidates: list[int], sample: Sequence[np.ndarray]) -> tuple[list[int], np.ndarray]:
     """As many columns as leave enough rows without a hole, and some of those rows."""
-    chosen, is_whole = [], np.ones(len(sample[0]), bool)
+    chosen: list[int] = []
+    is_whole = np.ones(len(sample[0]), bool)
     for index in sorted(candidates, key=lambda j: np.isnan(sample[j]).sum())[:MOST_COLUMNS]:
         left = is_whole & ~np.isnan(sample[index])
         if left.sum() >= 2 * len(chosen) + _SPARE_ROWS + 5:
@@ -114,6 +116,6 @@ def _checked(members: list[int], columns: Sequence[Column], sample: Sequence[np.
             for constant in 0.0, *(float(f"{totals.mean():.{places}g}") for places in (2, 4, 6, 15)):
                 if np.abs(totals - constant).max() <= tolerance < 0.2 * np.abs(weights * spreads).min():
                     return Sum(
-                        tuple(members), tuple(weights.tolist()), constant, float(f"{tolerance:.0e}") / 2
+                        tuple(members), tuple(weights.tolist()), constant, float(f"{1.06 * tolerance:.1e}")
                     )
     return None
