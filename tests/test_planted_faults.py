@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from spnmc.kernels.mcmc.hyper import count_tables, resample_beta
-from spnmc.network import joint
 from spnmc.sampling.moves import columns, joint_priors, leaf_priors, weights
 from tests.exactness import driver
 from tests.exactness.cases import reference_case
@@ -78,6 +77,6 @@ def test_geweke_sees_fills_set_to_a_fixed_guess():
     assert "joint (2, 3, 4) fills" in scenario.run()
 
 
-def test_geweke_sees_a_wishart_draw_with_the_wrong_freedom(monkeypatch):
-    monkeypatch.setattr(joint_priors, "wishart_root", lambda nu, *rest: joint.wishart_root(nu - 4, *rest))
-    assert "joint (2, 3, 4) log determinant" in replace(SCENARIOS["dag-joint-priors"], n_chains=300).run()
+def test_geweke_sees_a_wishart_prior_with_the_wrong_freedom(monkeypatch):
+    monkeypatch.setattr(joint_priors, "FREEDOM", 7.0)
+    assert "joint (2, 3, 4) trace" in replace(SCENARIOS["dag-joint-priors"], n_chains=300).run()

@@ -13,9 +13,9 @@ import numpy as np
 from scipy import stats
 
 from spnmc.cells.layout import CellLayout
-from spnmc.kernels.mcmc import hyper
+from spnmc.kernels.mcmc import hyper, joint_priors
 from spnmc.kernels.mcmc.leaf_priors import LARGEST, SMALLEST
-from spnmc.sampling.moves import joint_priors, leaf_priors
+from spnmc.sampling.moves import leaf_priors
 from tests.exactness.states import cells_of, draw_state, flat_prior, read, seat, with_parameters
 from tests.exactness.verdict import outliers
 from tests.oracle import GammaPrior, Model, NormalInverseWishart, redraw_table

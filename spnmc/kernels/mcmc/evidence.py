@@ -8,7 +8,6 @@ from spnmc.kernels.network.labels import add_label_evidence
 from spnmc.kernels.network.nodes import members_of, nth_scope, order_scopes
 from spnmc.kernels.network.structs import Network, Tally
 from spnmc.kernels.network.student import real_log_evidence
-from spnmc.kernels.network.wishart import joint_log_normaliser
 
 
 @routine
@@ -75,15 +74,3 @@ def leaf_evidence(net: Network, tally: Tally) -> None:
                 real = net.partition_column[entry] - net.n_discrete
                 tally.evidence[entry] += real_log_evidence(net, real, moment[0], moment[1], moment[2])
                 moment = shifted(moment, 3)
-
-
-@kernel
-def joint_evidence(net: Network, tally: Tally) -> None:
-    """Into a tally of zeros: log p(cells and fills) of each scope's joint leaves, up to a constant."""
-    for scope in range(net.n_scopes):
-        members, n_members = members_of(net, scope)
-        partition = net.product_partition[members[0]]
-        if net.partition_joint[partition]:
-            of_prior = joint_log_normaliser(net, members[0])  # the template
-            for member in range(1, n_members):
-                tally.evidence[partition] += joint_log_normaliser(net, members[member]) - of_prior

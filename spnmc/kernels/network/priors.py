@@ -6,7 +6,7 @@ import numpy as np
 
 from spnmc.kernels.base.jit import inline, kernel
 from spnmc.kernels.network.labels import refresh_label_priors
-from spnmc.kernels.network.nodes import mark_stale, set_chunk_prior
+from spnmc.kernels.network.nodes import mark_stale, members_of, set_chunk_prior
 from spnmc.kernels.network.structs import Network
 
 
@@ -40,5 +40,7 @@ def apply_priors(net: Network) -> None:
     refresh_label_priors(net)
     for chunk in range(net.partition_chunk_start[net.n_partitions]):
         set_chunk_prior(net, chunk)
-    for product in range(net.n_products):
-        mark_stale(net, product)
+    for scope in range(net.n_scopes):
+        members, n_members = members_of(net, scope)
+        for member in range(n_members):
+            mark_stale(net, members[member])

@@ -37,7 +37,7 @@ def _cells_of(net: Network, product: int) -> tuple[Any, int]:
 
 
 @inline
-def _prior_of(net: Network, product: int) -> Any:
+def prior_of(net: Network, product: int) -> Any:
     return shifted(net.joint_prior, net.partition_prior_start[net.product_partition[product]])
 
 
@@ -76,7 +76,7 @@ def _predict(net: Network, product: int) -> float:
 
     Its centre goes into `joint_vector`, and its spread, scale * (kappa + 1) / kappa, into `joint_matrix`.
     """
-    size, prior, order = _cells_of(net, product)[1], _prior_of(net, product), net.joint_order
+    size, prior, order = _cells_of(net, product)[1], prior_of(net, product), net.joint_order
     moment = shifted(net.leaf_moment, 3 * net.product_moment[product])
     cross = shifted(net.leaf_cross, net.product_joint[product])
     mean, scale, centre = shifted(prior, 2), shifted(prior, 2 + size), net.joint_vector
@@ -95,7 +95,7 @@ def _predict(net: Network, product: int) -> float:
 
 
 @inline
-def _predict_in_order(net: Network, product: int) -> float:
+def predict_in_order(net: Network, product: int) -> float:
     for place in range(_cells_of(net, product)[1]):
         net.joint_order[place] = place
     return _predict(net, product)
@@ -103,7 +103,7 @@ def _predict_in_order(net: Network, product: int) -> float:
 
 @routine
 def refresh_joint(net: Network, product: int) -> None:
-    size, dof = _cells_of(net, product)[1], _predict_in_order(net, product)
+    size, dof = _cells_of(net, product)[1], predict_in_order(net, product)
     leaf = shifted(net.leaf_joint, net.product_joint[product])
     for place in range(size):
         centre_of(leaf, size)[place] = net.joint_vector[place]
@@ -155,8 +155,8 @@ def redraw_fills(net: Network, rows: Rows, slot: int, product: int) -> None:
 @routine
 def joint_log_normaliser(net: Network, product: int) -> float:
     """A leaf's evidence is this, less that of a leaf with no rows, less a term that no prior changes."""
-    size, dof = _cells_of(net, product)[1], _predict_in_order(net, product)
-    kappa = _prior_of(net, product)[0] + net.leaf_moment[3 * net.product_moment[product]]
+    size, dof = _cells_of(net, product)[1], predict_in_order(net, product)
+    kappa = prior_of(net, product)[0] + net.leaf_moment[3 * net.product_moment[product]]
     eliminate(net.joint_matrix, size, size, SMALLEST_VARIANCE)
     log_det = math.log(2.0) * pivot_terms(net.joint_matrix, size, 0)[0] - size * math.log1p(1.0 / kappa)
     total = -0.5 * ((dof + size - 1.0) * log_det + size * math.log(kappa))
