@@ -261,10 +261,10 @@ class Number(Ordered):
             )
 
     def curve(self, z: np.ndarray) -> np.ndarray:
-        heap = np.full(len(z), np.nan)
-        if self.heaps.values:
-            z, heap = self.heaps.backward(z, self._smooth(self._span(self.heaps.numbers)[0])[0])
-        return np.where(np.isnan(heap), self._line.at(self._place_at(z)).clip(self.low, self.high), heap)
+        if not self.heaps.values:
+            return self._line.at(self._place_at(z)).clip(self.low, self.high)
+        smooth, least, most = self.heaps.backward(z, self._smooth(self._span(self.heaps.numbers)[0])[0])
+        return self._line.at(self._place_at(smooth)).clip(self.low, self.high).clip(least, most)
 
     def _decode_others(self, cells: np.ndarray) -> np.ndarray:
         return self.ruler.snap(self.curve(cells[-1].astype(float)))

@@ -31,7 +31,8 @@ def _lower_bound(
         bounds.append(spikes[spikes <= least].max())
     # A tail that went on falling at the same rate would have put several rows on the next mark.
     is_cliff = len(counts) > 1 and counts[0] ** 2 >= FEWEST_ROWS * max(counts[:2])
-    if is_cliff or _is_crowded(rows):
+    # A lognormal's lower tail looks crowded, but not on a logarithmic scale.
+    if is_cliff or _is_crowded(np.log(rows) if rows[0] > 0 else rows):
         bounds.append(
             least
             if counts[0] >= FEWEST_ROWS

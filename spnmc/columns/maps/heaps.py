@@ -50,8 +50,11 @@ class Heaps:
         log_slope = math.log(self._rest) + 0.5 * (z * z - np.where(is_outside, near, smooth) ** 2)
         return z + is_outside * (smooth - near), np.where(is_outside & (smooth != near), 0.0, log_slope)
 
-    def backward(self, z: np.ndarray, own_scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each z's smooth score, and its heap or else NaN. `own_scores` are the heaps' smooth ones."""
+    def backward(self, z: np.ndarray, own_scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each z's smooth score, and the heaps on either side, which are the same if it is in one.
+
+        `own_scores` are the heaps' smooth scores.
+        """
         share = normal.below(z)
         starts = self._rest * normal.below(own_scores.clip(-FAR, FAR)) + self._before[:-1]
         n_started = np.searchsorted(starts, share, "right")
@@ -59,7 +62,8 @@ class Heaps:
         smooth = normal.quantile((share - self._before[n_started]) / self._rest)
         first, last = self.forward(np.array([-FAR, FAR]), np.array([0, len(self.values)]))[0]
         smooth = np.where(z < first, z - first - FAR, np.where(z > last, z - last + FAR, smooth))
-        return smooth, np.where(is_heap, self.numbers[n_started - 1], np.nan)
+        sides = np.r_[-np.inf, self.numbers, np.inf]
+        return smooth, sides[n_started], sides[n_started + ~is_heap]
 
     def is_valid(self) -> bool:
         return (

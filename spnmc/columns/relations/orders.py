@@ -88,7 +88,8 @@ def _checked(
 ) -> list[Order]:
     is_seen = ~np.isnan(sample[earlier] + sample[later])
     first, second, own = sample[earlier][is_seen], sample[later][is_seen], (columns[earlier], columns[later])
-    gaps = np.sort(second - first)
+    if len(gaps := np.sort(second - first)) < _CHANCE_BREACHES:
+        return []
     breaches = np.searchsorted(np.sort(second), first).mean()
     if gaps[0] < 0 or gaps[-1] == 0 or breaches < max(_CHANCE_BREACHES, len(gaps) / 50):
         return []
