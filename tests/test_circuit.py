@@ -31,11 +31,11 @@ from tests.made_circuits import (
 from tests.query_models import quick_fit, reference_log_prob
 
 SHAPES = [
-    lambda z: np.exp(z / 2),
+    lambda z: np.exp(z.clip(None, 8) / 2) * (1 + (z - 8).clip(0) / 2),
     lambda z: 1.7e18 + 1e12 * z,
     lambda z: np.clip(z, -0.5, 1),
     np.zeros_like,
-    lambda z: z**3,
+    lambda z: z.clip(-8, 8) ** 3 + 192 * (z - z.clip(-8, 8)),
 ]
 CURVES = Curves([shape(GRID) for shape in SHAPES])
 
@@ -109,9 +109,11 @@ def test_moments_and_samples_match_quadrature(mixture, known):
         assert plain[cell] == pytest.approx(moments(z, masses), abs=2e-4)
         ends = SHAPES[cell - 2](GRID[[0, 1, -2, -1]])
         beyond = (
-            np.where(z < 0, ends[1] - ends[0], ends[3] - ends[2]) * (z - z.clip(-8, 8)) / (GRID[1] - GRID[0])
+            np.where(z < 0, ends[1] - ends[0], ends[3] - ends[2])
+            * (z - z.clip(GRID[0], GRID[-1]))
+            / (GRID[1] - GRID[0])
         )
-        mean, deviation = moments(SHAPES[cell - 2](z.clip(-8, 8)) + beyond, masses)
+        mean, deviation = moments(SHAPES[cell - 2](z.clip(GRID[0], GRID[-1])) + beyond, masses)
         assert curved[cell] == pytest.approx((mean, deviation), rel=0, abs=0.02 * deviation)
         for drawn in (shared, own):
             assert stats.kstest(drawn[:, cell], lambda x: np.interp(x, z, below)).pvalue > 1e-4  # noqa: B023

@@ -141,8 +141,25 @@ def test_a_calendar_totals_one_and_its_ranges_are_boxes(step):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_gaussian_is_mapped_by_a_line_and_a_lognormal_by_a_logarithm(n, seed):
     z = np.random.default_rng(seed).normal(size=n)
-    for values in 170 + 10 * z, np.exp(z):
-        assert np.corrcoef(column_of(values).encode(values)[-1], z)[0, 1] > (0.9999 if n > 60 else 0.99)
+    for values, rows in (170 + 10 * z, np.isfinite(z)), (np.exp(z), z < 0.9):  # its long tail is straightened
+        found = column_of(values).encode(values)[-1]
+        assert np.corrcoef(found[rows], z[rows])[0, 1] > (0.9999 if n > 60 else 0.99)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_long_tail_is_mapped_by_nearly_a_line(sign):
+    values = sign * np.random.default_rng(0).lognormal(0, 0.8, N)
+    tail = np.sort(np.abs(values))[-N // 10 :] * sign
+    assert np.corrcoef(column_of(values).encode(tail)[-1], tail)[0, 1] > 0.995
+
+
+def test_tightly_tied_columns_keep_their_relation_straight():
+    rng = np.random.default_rng(0)
+    parts = rng.lognormal(0, [0.4, 0.7], (N, 2))
+    table = np.column_stack([parts, parts @ [1, 2] + rng.normal(0, 0.01, N), rng.lognormal(size=N)])
+    z = read_training(table)[1].reals
+    straightness = [np.corrcoef(z[:, j], table[:, j])[0, 1] for j in range(4)]
+    assert min(straightness[:3]) > 0.9999 and straightness[3] < 0.99
 
 
 def test_round_numbers_stay_as_common():

@@ -19,6 +19,7 @@ from spnmc.columns.relations import find_relations
 from spnmc.columns.relations.copies import Copy
 from spnmc.columns.sample import RowSample
 from spnmc.columns.schema import Schema
+from spnmc.columns.straightening import straightened
 from spnmc.errors import SpnmcError
 from spnmc.table.source import Name, Source
 from spnmc.table.values import Spelling
@@ -108,7 +109,7 @@ def infer_schema(
         return schema
     sample = [_read(source, rows, columns[position], position) for position in schema.positions]
     free = {index for index, position in enumerate(schema.positions) if declared[position] is None}
-    modelled = with_orders(list(schema.modelled), sample, free)
+    modelled = straightened(with_orders(list(schema.modelled), sample, free), sample)
     relations = find_relations(modelled, sample)
     for target, *sources in (relation.members for relation in relations if isinstance(relation, Copy)):
         modelled[target] = replace(modelled[target], n_sources=len(sources))  # type: ignore[call-arg]

@@ -18,6 +18,7 @@ from spnmc.columns.maps import normal
 from spnmc.columns.maps.bounds import fit_bounds
 from spnmc.columns.maps.heaps import Heaps, expected_counts, find_spikes, fit_heaps
 from spnmc.columns.maps.ruler import Ruler, fit_step, with_roundings
+from spnmc.columns.maps.tails import reach_of, with_straight_tails
 from spnmc.columns.maps.warp import Warp, log_shrinkage
 from spnmc.columns.maps.warp_fitting import centre_and_scale, fit_warp, spread_out
 from spnmc.columns.ordered import Box, Ordered, nearest_of
@@ -25,7 +26,7 @@ from spnmc.columns.profile import QUANTITY_KINDS, Profile
 from spnmc.support.disclosure import FEWEST_ROWS
 
 RESOLUTION = 1e-3  # of z. Training rows are spread over their steps, so this only keeps ties from collapsing
-OUT_OF_BOUNDS = 7.0  # the z at which numbers past a bound begin
+OUT_OF_BOUNDS = 4.0  # numbers past a bound begin this far in z beyond the furthest rows
 OVERSHOOT = 1.0  # the most z by which a sample passes `reach`
 _MANY_ROWS = 2000  # then each distinct value is worked out only once
 _WIDE = 0.02  # of z: over more than this, a Gaussian's density is not flat
@@ -48,7 +49,7 @@ class Number(Ordered):
     centre: float = 0.0
     scale: float = 1.0
     warp: Warp = Warp()  # noqa: RUF009
-    reach: float = 3.0  # about the z of the furthest row
+    reach: tuple[float, ...] = (-3.0, 3.0)  # about the z of the furthest rows
     low: float = -math.inf  # of the numbers that are not atoms
     high: float = math.inf
     given_bounds: tuple[float, ...] = ()
@@ -122,9 +123,17 @@ class Number(Ordered):
         rows = spread_out(starts, widths[first], counts)
         centre, scale = centre_and_scale(rows)
         column = replace(self, centre=centre, scale=scale)
-        marks = column._standardised(np.append(self._ends, 0.0))
-        warp = fit_warp(column._standardised(rows), counts, *marks.tolist())
-        return replace(column, warp=warp, reach=max(-float(normal.quantile(1 / len(rows))), 2.5))
+        rows = column._standardised(rows).clip(-1e100, 1e100)
+        bent = fit_warp(rows, counts, *column._standardised(np.append(self._ends, 0.0)).tolist())
+        warp = with_straight_tails(bent, rows)
+        column = replace(column, warp=warp, reach=reach_of(warp, rows))
+        if not self.heaps.values:
+            return column
+        # A share is of a normal's mass. In a straightened tail, a heap keeps its size beside its neighbours.
+        places = column.standardised_places(self.heaps.numbers)
+        (old, old_slope), (new, new_slope) = bent.forward(places), warp.forward(places)
+        heaps = self.heaps.reweighted(0.5 * (old * old - new * new) + new_slope - old_slope, new)
+        return replace(column, heaps=heaps)
 
     @property
     def kind(self) -> str:
@@ -169,6 +178,10 @@ class Number(Ordered):
         with np.errstate(over="ignore"):
             return (places - self.centre) / self.scale
 
+    def standardised_places(self, numbers: np.ndarray) -> np.ndarray:
+        """What the warp takes."""
+        return self._standardised(self._span(numbers)[0])
+
     def _smooth(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.warp.forward(self._standardised(places))
 
@@ -186,7 +199,9 @@ class Number(Ordered):
         is_under, is_over = numbers < self.low, numbers > self.high
         if is_under.any() or is_over.any():
             least, most = self._smooth(self._ends)[0]
-            shift = is_over * max(OUT_OF_BOUNDS - most, 0) - is_under * max(OUT_OF_BOUNDS + least, 0)
+            shift = is_over * max(self.reach[1] + OUT_OF_BOUNDS - most, 0) - is_under * max(
+                OUT_OF_BOUNDS - self.reach[0] + least, 0
+            )
             start, end = start + shift, end + shift
         if self.heaps.values:
             start, more = self.heaps.forward(start, np.searchsorted(self.heaps.numbers, numbers))
@@ -248,13 +263,14 @@ class Number(Ordered):
         """If they pass a bound, or if many are off its step or further out than samples go."""
         _, has_z, marks = self._sorted_out(numbers)
         is_odd = np.abs(marks - numbers[has_z]) > 0.01 * (self.step or math.inf)
-        is_odd |= np.abs(self.encode(marks)[-1]) > self.reach + OVERSHOOT
+        z = self.encode(marks)[-1]
+        is_odd |= np.abs(z - z.clip(*self.reach)) > OVERSHOOT
         return bool(((marks < self.low) | (marks > self.high)).any() or is_odd.sum() > 0.01 * len(marks))
 
     def _place_at(self, smooth: np.ndarray) -> np.ndarray:
         """A leaf's heavy tails are drawn in, since a logarithm would magnify them."""
-        beyond = (np.abs(smooth) - self.reach).clip(0)
-        smooth = smooth - np.sign(smooth) * (beyond - OVERSHOOT * np.tanh(beyond / OVERSHOOT))
+        within = smooth.clip(*self.reach)
+        smooth = within + OVERSHOOT * np.tanh((smooth - within) / OVERSHOOT)
         with np.errstate(over="ignore"):
             return (
                 (self.centre + self.scale * self.warp.backward(smooth)).clip(-1e300, 1e300).clip(*self._ends)
@@ -277,7 +293,7 @@ class Number(Ordered):
         return numbers
 
     def recover(self, cells: np.ndarray) -> np.ndarray:
-        return replace(self, reach=math.inf).decode(cells)
+        return replace(self, reach=(-math.inf, math.inf)).decode(cells)
 
     def nearest(self, numbers: np.ndarray) -> np.ndarray:
         marks = self.ruler.snap(numbers).clip(self.low, self.high)
@@ -318,7 +334,8 @@ class Number(Ordered):
             and len(self.atoms) <= 100
             and math.isfinite(self.centre)
             and 0 < self.scale < math.inf
-            and 0 < self.reach < 10
+            and len(self.reach) == 2
+            and -100 < self.reach[0] < 0 < self.reach[1] < 100
             and self.low <= self.high
             and len(self.given_bounds) in (0, 2)
             and 0 <= self.n_sources <= 100

@@ -11,13 +11,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from spnmc.columns.maps import normal
 from spnmc.columns.maps.ruler import Ruler
-from spnmc.columns.maps.warp import FAR
 from spnmc.support.disclosure import FEWEST_ROWS
 
 MOST_HEAPS = 1000
 SPIKE_SHARE, LARGE_SPIKE_SHARE, LARGE_SPIKE_ROWS = 0.02, 0.2, 200
 SPIKE_HEIGHT = 8  # times what its neighbours suggest
 _NEIGHBOURS = 4  # on each side
+REACH = 6.0  # of z: further out, a normal's tail has no room for a heap
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Heaps:
 
     def forward(self, smooth: np.ndarray, n_below: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """z of smooth scores that have this many heaps below them, and the logarithm of its slope."""
-        near = smooth.clip(-FAR, FAR)
+        near = smooth.clip(-REACH, REACH)
         z = normal.quantile(self._rest * normal.below(near) + self._before[n_below])
         is_outside = n_below == np.where(smooth < 0, 0, len(self.values))
         log_slope = math.log(self._rest) + 0.5 * (z * z - np.where(is_outside, near, smooth) ** 2)
@@ -56,14 +56,20 @@ class Heaps:
         `own_scores` are the heaps' smooth scores.
         """
         share = normal.below(z)
-        starts = self._rest * normal.below(own_scores.clip(-FAR, FAR)) + self._before[:-1]
+        starts = self._rest * normal.below(own_scores.clip(-REACH, REACH)) + self._before[:-1]
         n_started = np.searchsorted(starts, share, "right")
         is_heap = share < np.append(0.0, starts + self.shares)[n_started]
         smooth = normal.quantile((share - self._before[n_started]) / self._rest)
-        first, last = self.forward(np.array([-FAR, FAR]), np.array([0, len(self.values)]))[0]
-        smooth = np.where(z < first, z - first - FAR, np.where(z > last, z - last + FAR, smooth))
+        first, last = self.forward(np.array([-REACH, REACH]), np.array([0, len(self.values)]))[0]
+        smooth = np.where(z < first, z - first - REACH, np.where(z > last, z - last + REACH, smooth))
         sides = np.r_[-np.inf, self.numbers, np.inf]
         return smooth, sides[n_started], sides[n_started + ~is_heap]
+
+    def reweighted(self, log_factors: np.ndarray, own_scores: np.ndarray) -> Heaps:
+        """With their shares times these factors, and without those whose smooth scores are out of reach."""
+        kept = np.abs(own_scores) < REACH - 1
+        shares = np.array(self.shares) * np.exp(log_factors.clip(-20, 0))
+        return Heaps(tuple(self.numbers[kept].tolist()), tuple(shares[kept].tolist()))
 
     def is_valid(self) -> bool:
         return (

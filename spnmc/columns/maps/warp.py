@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-FAR = 6.0  # past this, z grows as a logarithm, so that a gross error cannot wreck a leaf or a float32
+FAR = 20.0  # past this, z grows as a logarithm, so that a gross error cannot wreck a leaf or a float32
 _FAR_SCALE = 4.0
 _LARGEST = 1e290
 

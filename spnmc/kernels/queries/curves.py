@@ -31,7 +31,7 @@ from spnmc.kernels.queries.integrals import (
 from spnmc.kernels.queries.nodes import Student
 from spnmc.kernels.queries.vectors import ZERO, gather, minimum, square_root, whole_part
 
-GRID_END, GRID_STEPS = 8.0, 1024
+GRID_END, GRID_STEPS = 24.0, 1536
 FARTHEST = 1000.0  # scales from a leaf's centre; a t with few degrees has no moments of its own
 _HERMITE = np.polynomial.hermite_e.hermegauss(4)
 RULES = np.concatenate([*gauss_legendre(LANES), _HERMITE[0], _HERMITE[1] / _HERMITE[1].sum()]).astype(
