@@ -146,7 +146,9 @@ def test_predict(posterior):
         found.iloc[:, 1:], np.hstack(posterior.predict_proba("t.csv", "flag", spread=True))
     )
     succeed("predict run.h5 t.csv --column 2 -o mass.csv")
-    np.testing.assert_allclose(pd.read_csv("mass.csv")["mean"], posterior.predict("t.csv", "mass"))
+    np.testing.assert_allclose(
+        pd.read_csv("mass.csv")["mean"], posterior.predict_proba("t.csv", "mass")[:, 0]
+    )
 
 
 def test_sample_and_simulate(posterior, capsys):
@@ -229,7 +231,7 @@ def test_bad_input_gets_one_line_and_changes_no_file(line, cause, capsys):
     os.link("t.csv", "link.csv")
     Path("cut.h5").write_bytes(Path("run.h5").read_bytes()[:3000])
     Path("empty.csv").write_text("flag,pet,mass,coin\n")
-    Path("bad.csv").write_text("flag,pet,mass,coin\n1,cat,1,1\n2,cat,1,1\n")
+    Path("bad.csv").write_text("flag,pet,mass,coin\n1,cat,1,1\nmaybe,cat,1,1\n")
     before = contents()
     assert main(shlex.split(line)) in (1, 2)
     (message,) = [text for text in capsys.readouterr().err.splitlines() if text.startswith("spnmc: ")]

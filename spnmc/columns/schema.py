@@ -172,6 +172,14 @@ class Schema:
                 total += np.where(np.isnan(own), 0.0, each)
         return total
 
+    def log_remoteness(self, numbers: Numbers) -> np.ndarray:
+        """[rows, columns]: how far out each number is, where its cells do not say."""
+        remoteness = np.zeros((len(numbers[0]), self.n_columns), np.float32)
+        for index, (column, own) in enumerate(zip(self.modelled, numbers, strict=True)):
+            if np.ndim(each := column.log_remoteness(own)):
+                remoteness[:, index] = np.nan_to_num(each)
+        return remoteness
+
     def table(self, numbers: Numbers) -> Any:
         """The kind of table that was fitted, without the columns left out."""
         values = [column.write(own) for column, own in zip(self.modelled, numbers, strict=True)]

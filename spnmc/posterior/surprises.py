@@ -39,10 +39,13 @@ def among_slabs(
 ) -> list[Surprise]:
     found = None
     for slab in slabs:
-        rows, log_probs, cells = least_probable(mixture, [slab.cells], n, threads)
-        new = _Found(slab.first_row + rows, log_probs, cells, [own[rows] for own in slab.numbers])
+        log_probs = mixture.log_prob(slab.cells, threads) + schema.log_remoteness(slab.numbers).sum(axis=1)
+        rows = np.argsort(log_probs, kind="stable")[:n]
+        numbers = [own[rows] for own in slab.numbers]
+        new = _Found(slab.first_row + rows, log_probs[rows], slab.cells.take(rows), numbers)
         found = new if found is None else _least(found, new, n)
     assert found is not None
+    found = found._replace(log_probs=found.log_probs - schema.log_remoteness(found.numbers).sum(axis=1))
     return _explained(schema, mixture, found, n_cells, threads)
 
 
@@ -65,10 +68,10 @@ def _explained(
         expected = np.where(np.isnan(expected), impute(mixture, found.cells, threads).cells, expected)
     guesses, numbers = schema.decode(expected), np.array(found.numbers).T
     log_probs = found.log_probs + schema.log_jacobian(found.numbers, len(found.rows))
-    surprises = []
+    remoteness, surprises = schema.log_remoteness(found.numbers), []
     for row, own in enumerate(numbers):
         nats, observed = (
-            np.bincount(schema.owner, np.nan_to_num(cell_nats[row])),
+            np.bincount(schema.owner, np.nan_to_num(cell_nats[row])) - remoteness[row],
             np.flatnonzero(~np.isnan(own)),
         )
         cells = [

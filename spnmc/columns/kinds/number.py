@@ -210,10 +210,11 @@ class Number(Ordered):
         size = end - start
         log_size = log_slope - math.log(self.scale) + np.log(np.where(widths > 0, widths, 1.0))
         log_size = np.where(size > 1e-6, np.log(size.clip(1e-6)), log_size)
-        is_wide = (size > _WIDE) & (start < 5) & (end > -5)
+        is_first, is_last = numbers == self.low, numbers == self.high
+        # Further out, a straightened tail is flatter than a Gaussian's.
+        is_wide = (size > _WIDE) & (np.abs(start + end) / 2 < np.where(is_first | is_last, 5, 2))
         # Samples past a bound are put on it.
-        start = np.where(is_wide & (numbers <= self.low), -np.inf, start)
-        end = np.where(is_wide & (numbers >= self.high), np.inf, end)
+        start, end = np.where(is_wide & is_first, -np.inf, start), np.where(is_wide & is_last, np.inf, end)
         return _Intervals(start, end, log_size, is_wide)
 
     def _sorted_out(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -15,6 +15,7 @@ from spnmc.columns.kinds.number import Number
 from spnmc.columns.kinds.tiers import Tiers, is_scale
 from spnmc.columns.ordered import nearest_of
 from spnmc.columns.profile import Profile
+from spnmc.support.disclosure import FEWEST_ROWS
 from spnmc.table.types import column_type
 from spnmc.table.values import Label, Spelling, Values
 
@@ -54,7 +55,8 @@ class Ordinal(Number):
         return Categorical(self.name, self.dtype, self.labels)
 
     def fitted(self, numbers: np.ndarray) -> Self:
-        return super().fitted(np.append(numbers, self.choice_numbers))
+        has_rare = any((numbers == number).sum() < FEWEST_ROWS for number in self.choice_numbers)
+        return Number.fitted(replace(self, has_rare_labels=has_rare), np.append(numbers, self.choice_numbers))
 
     def _with_bounds(self, distinct: np.ndarray, counts: np.ndarray) -> Self:
         return replace(self, low=float(self.choice_numbers.min()), high=float(self.choice_numbers.max()))
