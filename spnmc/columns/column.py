@@ -111,6 +111,12 @@ class Column:
         """What each observed number adds to the log density of its cells, to make it its own."""
         return 0.0
 
+    def encode_scored(
+        self, numbers: np.ndarray, place: np.ndarray | None = None
+    ) -> tuple[Sequence[np.ndarray], np.ndarray | float]:
+        """`encode` and `log_jacobian`, for a kind that finds both faster at once."""
+        return self.encode(numbers, place), self.log_jacobian(numbers)
+
     def log_remoteness(self, numbers: np.ndarray) -> np.ndarray | float:
         """The part of the Jacobian that says how far out a number is, where its cells do not."""
         return 0.0

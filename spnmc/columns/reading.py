@@ -27,6 +27,7 @@ class EncodedSlab:
     first_row: int  # the count of rows before this slab
     spelling: Spelling
     _read: list[np.ndarray | None]  # each column's numbers, unless it was read straight into bits
+    _log_jacobians: dict[int, np.ndarray | float]  # of the columns that were read
     _slab: Slab
     _schema: Schema
     _places: list[int | None]
@@ -48,10 +49,11 @@ class EncodedSlab:
 
     def log_jacobian(self, given: Iterable[int] = ()) -> np.ndarray:
         """Of each row, over all columns but those with these indices."""
-        numbers = list(self._read)
-        for index in given:
-            numbers[index] = None
-        return self._schema.log_jacobian(numbers, self.cells.n_rows)
+        total, given = np.zeros(self.cells.n_rows), set(given)
+        for index, each in self._log_jacobians.items():
+            if index not in given and (own := self._read[index]) is not None and (np.ndim(each) or each):
+                total += np.where(np.isnan(own), 0.0, each)
+        return total
 
     def filled(self, numbers: Numbers) -> Any:
         """The rows as they were given, with their holes filled from these numbers."""
@@ -168,6 +170,7 @@ def encode_slabs(
         first = 0 if bits is None else n_bits
         by_cell = np.empty((schema.n_cells - first, n_rows), np.float32)
         numbers: list[np.ndarray | None] = [None] * schema.n_columns
+        log_jacobians: dict[int, np.ndarray | float] = {}
         for index in np.unique(schema.owner[first:]).tolist():
             column, place = schema.modelled[index], places[index]
             try:
@@ -182,14 +185,15 @@ def encode_slabs(
                 raise source.error(str(bad), slab.row_numbers[bad.index], place) from None
             numbers[index] = own
             spots = places_in_steps(done, n_rows, index) if training and column.cells[-1].resolution else None
-            for cell, encoded in zip(schema.cells_of[index], column.encode(own, spots), strict=True):
+            own_cells, log_jacobians[index] = column.encode_scored(own, spots)
+            for cell, encoded in zip(schema.cells_of[index], own_cells, strict=True):
                 by_cell[cell - first] = encoded
         for cell, copy in schema.copies.items() if training else ():
             by_cell[cell - first] = copy.levels(schema.modelled, numbers)  # type: ignore[arg-type]
         cells = Cells.from_matrix(by_cell.T, layout.levels, layout.resolution)
         if bits is not None:
             cells = replace(cells, n_binary=n_bits, ones=bits.ones, holes=bits.holes)
-        yield EncodedSlab(cells, done, source.spelling, numbers, slab, schema, places)
+        yield EncodedSlab(cells, done, source.spelling, numbers, log_jacobians, slab, schema, places)
         done += n_rows
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -164,13 +164,12 @@ class Schema:
                 implied = np.where(np.isnan(implied), solved, implied)
         return implied
 
-    def log_jacobian(self, numbers: Sequence[np.ndarray | None], n_rows: int) -> np.ndarray:
-        """What turns each row's log density of cells into that of these columns' values."""
-        total = np.zeros(n_rows)
-        for column, own in zip(self.modelled, numbers, strict=True):
-            if own is not None and np.any(each := column.log_jacobian(own)):
-                total += np.where(np.isnan(own), 0.0, each)
-        return total
+    def log_jacobian(self, numbers: Numbers) -> np.ndarray:
+        """What turns each row's log density of cells into that of its values."""
+        pairs = zip(self.modelled, numbers, strict=True)
+        return np.sum(
+            [np.where(np.isnan(own), 0.0, column.log_jacobian(own)) for column, own in pairs], axis=0
+        )
 
     def log_remoteness(self, numbers: Numbers) -> np.ndarray:
         """[rows, columns]: how far out each number is, where its cells do not say."""

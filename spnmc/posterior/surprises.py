@@ -67,7 +67,7 @@ def _explained(
     if schema.n_cells > schema.n_columns:  # an atom has no z, which another number in its place needs
         expected = np.where(np.isnan(expected), impute(mixture, found.cells, threads).cells, expected)
     guesses, numbers = schema.decode(expected), np.array(found.numbers).T
-    log_probs = found.log_probs + schema.log_jacobian(found.numbers, len(found.rows))
+    log_probs = found.log_probs + schema.log_jacobian(found.numbers)
     remoteness, surprises = schema.log_remoteness(found.numbers), []
     for row, own in enumerate(numbers):
         nats, observed = (

@@ -69,4 +69,4 @@ def _mean_log_jacobian(cells: Cells, schema: Schema) -> float:
     if not len(cells.resolution):
         return 0.0
     spaced = cells.take(slice(None, None, 1 + cells.n_rows * cells.n_columns // JACOBIAN_CELLS))
-    return float(schema.log_jacobian(schema.recover(spaced), spaced.n_rows).mean())
+    return float(schema.log_jacobian(schema.recover(spaced)).mean())

@@ -94,9 +94,9 @@ class Calendar(Number):
             [self._origin if math.isfinite(self.low) else -math.inf, self._origin + periods * self.period]
         )
 
-    def log_jacobian(self, numbers: np.ndarray) -> np.ndarray:
-        stretch = 0.0 if self.step else math.log(self._n_slots)
-        return super().log_jacobian(numbers) + stretch * self._sorted_out(numbers)[1]
+    @property
+    def _log_stretch(self) -> float:
+        return 0.0 if self.step else math.log(self._n_slots)
 
     def curve(self, z: np.ndarray) -> np.ndarray:
         return (self._place_at(z) - self.step / 2).clip(self.low, self.high)

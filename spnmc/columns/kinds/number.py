@@ -157,6 +157,11 @@ class Number(Ordered):
     def _phase_counts(self) -> list[int]:
         return []
 
+    @property
+    def _log_stretch(self) -> float:
+        """Of a density, from the number to its place on the line."""
+        return 0.0
+
     def _phases(self, numbers: np.ndarray) -> list[np.ndarray]:
         return []
 
@@ -194,8 +199,12 @@ class Number(Ordered):
 
     def _intervals_of_each(self, numbers: np.ndarray) -> _Intervals:
         starts, widths = self._span(numbers)
-        start, log_slope = self._smooth(starts)
-        end = self._smooth(starts + widths)[0] if self.step else start
+        ends, log_slopes = self._smooth(np.concatenate([starts, starts + widths]) if self.step else starts)
+        start, end, log_slope = (
+            ends[: len(starts)],
+            ends[len(ends) - len(starts) :],
+            log_slopes[: len(starts)],
+        )
         is_under, is_over = numbers < self.low, numbers > self.high
         if is_under.any() or is_over.any():
             least, most = self._smooth(self._ends)[0]
@@ -203,16 +212,18 @@ class Number(Ordered):
                 OUT_OF_BOUNDS - self.reach[0] + least, 0
             )
             start, end = start + shift, end + shift
+        is_first, is_last = numbers == self.low, numbers == self.high
+        is_shaped = is_first | is_last
         if self.heaps.values:
-            start, more = self.heaps.forward(start, np.searchsorted(self.heaps.numbers, numbers))
-            end, _ = self.heaps.forward(end, np.searchsorted(self.heaps.numbers, numbers, "right"))
+            before, after = (self.heaps.numbers.searchsorted(numbers, side) for side in ("left", "right"))
+            (start, more), end = self.heaps.forward(start, before), self.heaps.forward(end, after)[0]
+            is_shaped |= after > before
             log_slope = log_slope + more
         size = end - start
         log_size = log_slope - math.log(self.scale) + np.log(np.where(widths > 0, widths, 1.0))
         log_size = np.where(size > 1e-6, np.log(size.clip(1e-6)), log_size)
-        is_first, is_last = numbers == self.low, numbers == self.high
         # Further out, a straightened tail is flatter than a Gaussian's.
-        is_wide = (size > _WIDE) & (np.abs(start + end) / 2 < np.where(is_first | is_last, 5, 2))
+        is_wide = (size > _WIDE) & (np.abs(start + end) / 2 < np.where(is_shaped, 5, 2))
         # Samples past a bound are put on it.
         start, end = np.where(is_wide & is_first, -np.inf, start), np.where(is_wide & is_last, np.inf, end)
         return _Intervals(start, end, log_size, is_wide)
@@ -226,31 +237,32 @@ class Number(Ordered):
         return levels, levels == len(self.atoms), marks[levels == len(self.atoms)]
 
     def encode(self, numbers: np.ndarray, place: np.ndarray | None = None) -> Sequence[np.ndarray]:
-        levels, has_z, marks = self._sorted_out(numbers)
-        (start, end, _, wide), part = self._intervals(marks), np.full(len(marks), 0.5)
-        if place is not None:
-            part = place[has_z]
-        z = start + np.where(wide, 0.0, end - start) * part
-        z[wide] = normal.quantile(
-            normal.below(start[wide]) * (1 - part[wide]) + normal.below(end[wide]) * part[wide]
-        )
-        cells = np.full((len(self.cells), len(numbers)), np.nan)
-        cells[-1, has_z] = z
-        for cell, phase in enumerate(self._phases(marks), bool(self.atoms)):
-            cells[cell, has_z] = phase
-        if self.atoms:
-            cells[0] = levels
-        return list(cells)
+        return self.encode_scored(numbers, place)[0]
 
     def log_jacobian(self, numbers: np.ndarray) -> np.ndarray:
+        return self.encode_scored(numbers)[1]
+
+    def encode_scored(
+        self, numbers: np.ndarray, place: np.ndarray | None = None
+    ) -> tuple[Sequence[np.ndarray], np.ndarray]:
         """An interval's mass is the density at its middle times a size, chosen to be exact for N(0, 1)."""
-        _, has_z, marks = self._sorted_out(numbers)
+        levels, has_z, marks = self._sorted_out(numbers)
+        cells, log_jacobian = np.full((len(self.cells), len(numbers)), np.nan), np.zeros(len(numbers))
+        if self.atoms:
+            cells[0] = levels
+        if not len(marks):
+            return list(cells), log_jacobian
         start, end, log_size, wide = self._intervals(marks)
-        first, last = normal.below(start[wide]), normal.below(end[wide])
-        log_size[wide] = np.log(last - first) - normal.log_density(normal.quantile((first + last) / 2))
-        log_jacobian = np.zeros(len(numbers))
-        log_jacobian[has_z] = log_size
-        return log_jacobian
+        part = np.full(len(marks), 0.5) if place is None else place[has_z]
+        z = start + np.where(wide, 0.0, end - start) * part
+        if wide.any():
+            first, last = normal.below(start[wide]), normal.below(end[wide])
+            z[wide] = normal.quantile(first + (last - first) * part[wide])
+            log_size[wide] = np.log(last - first) - normal.log_density(z[wide])
+        cells[-1, has_z], log_jacobian[has_z] = z, log_size + self._log_stretch
+        for cell, phase in enumerate(self._phases(marks), bool(self.atoms)):
+            cells[cell, has_z] = phase
+        return list(cells), log_jacobian
 
     def log_remoteness(self, numbers: np.ndarray) -> np.ndarray:
         return log_shrinkage(np.nan_to_num(self.encode(numbers)[-1]))
@@ -265,12 +277,12 @@ class Number(Ordered):
         _, has_z, marks = self._sorted_out(numbers)
         is_odd = np.abs(marks - numbers[has_z]) > 0.01 * (self.step or math.inf)
         z = self.encode(marks)[-1]
-        is_odd |= np.abs(z - z.clip(*self.reach)) > OVERSHOOT
+        is_odd |= np.abs(z - z.clip(self.reach[0], self.reach[1])) > OVERSHOOT
         return bool(((marks < self.low) | (marks > self.high)).any() or is_odd.sum() > 0.01 * len(marks))
 
     def _place_at(self, smooth: np.ndarray) -> np.ndarray:
         """A leaf's heavy tails are drawn in, since a logarithm would magnify them."""
-        within = smooth.clip(*self.reach)
+        within = smooth.clip(self.reach[0], self.reach[1])
         smooth = within + OVERSHOOT * np.tanh((smooth - within) / OVERSHOOT)
         with np.errstate(over="ignore"):
             return (

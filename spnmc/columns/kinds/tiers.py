@@ -38,10 +38,7 @@ class Tiers(Ordered):
                 else cls(profile.name, profile.dtype, atoms=tuple(numbers.tolist()), are_labels=True)
             )
         distinct, counts = np.unique(profile.numbers, return_counts=True)
-        are_tiers = (
-            1 < len(distinct) <= MOST_TIERS and counts.min() >= FEWEST_ROWS and not is_scale(distinct, counts)
-        )
-        if not are_tiers and len(distinct) != 1:
+        if not 0 < len(distinct) <= MOST_TIERS or counts.min() < FEWEST_ROWS or is_scale(distinct, counts):
             return None
         return cls(profile.name, profile.dtype, profile.notation, tuple(distinct.tolist()))
 
@@ -67,6 +64,8 @@ class Tiers(Ordered):
 
     def read(self, values: Values, spelling: Spelling) -> np.ndarray:
         numbers = super().read(values, spelling)
+        if self.is_whole:
+            return numbers
         nearest = self.nearest(numbers)  # a float32 holds 9.99 only nearly
         is_same = (np.abs(nearest - numbers) <= 1.2e-7 * np.abs(numbers)) & (nearest % 1 != 0)
         return np.where(is_same, nearest, numbers)
@@ -85,6 +84,12 @@ class Tiers(Ordered):
         gaps, distances = np.diff(np.sort(self.atom_numbers)), self._distances(numbers)
         total = self._unit * (2 + (2 * gaps / (2 * self._unit + gaps)).sum())
         return np.where(distances > 0, log_falloff(distances) - np.log(total), 0.0)
+
+    def encode_scored(
+        self, numbers: np.ndarray, place: np.ndarray | None = None
+    ) -> tuple[Sequence[np.ndarray], np.ndarray | float]:
+        levels = self.atom_levels(numbers)
+        return [levels], self.log_jacobian(numbers) if (levels == len(self.atoms)).any() else 0.0
 
     @cached_property
     def _unit(self) -> float:
