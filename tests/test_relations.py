@@ -68,6 +68,17 @@ def test_one_missing_member_is_imputed_exactly(orders):
     assert posterior.predict(table, "tip") == pytest.approx(table.tip.to_numpy())
 
 
+def test_sums_that_share_members_all_hold():
+    net = np.random.default_rng(2).gamma(4, 40, N).round(2)
+    table = pd.DataFrame({"net": net, "tax": (0.077 * net).round(2)}).eval("gross = net + tax").round(2)
+    posterior = spnmc.fit(table, **QUICK)
+    for given in {}, {"gross": 200.0}, {"tax": 10.0}:
+        rows = posterior.sample(500, given, seed=0)
+        assert (rows.net * 0.077 - rows.tax).abs().max() < 0.011
+        assert (rows.net + rows.tax - rows.gross).abs().max() < 0.011
+    assert len(set(posterior.sample(2000, seed=0).net.mul(100).round() % 100)) == 100
+
+
 def test_a_score_sums_out_which_column_is_copied(orders):
     table, posterior = orders
     amounts = np.arange(1.0, 150_000)

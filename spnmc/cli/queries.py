@@ -134,11 +134,11 @@ def predict(args: Namespace) -> None:
             args.table, args.column, spread=args.spread, **_reading(args)
         ):
             matrix = np.hstack(part) if args.spread else part
-            if not target.choices:
+            if target.kind == "real":
                 yield Table(names, list(matrix.T))
             else:
-                likeliest = target.write(target.best_guess(matrix[:, : len(figures)]))
-                yield Table(["prediction", *names], [likeliest, *matrix.T])
+                best = target.write(target.best_guess(matrix[:, : len(figures)]))
+                yield Table(["prediction", *names], [best, *matrix.T])
 
     write_rows(args.output, parts())
 

@@ -151,8 +151,14 @@ class Schema:
             return numbers
         is_free = list(map(np.isnan, known))
         numbers = list(map(np.where, is_free, numbers, known))
+        draft, sums = (
+            Draft(self.modelled, numbers, is_free, sources, rng),
+            [r for r in self.relations if isinstance(r, Sum)],
+        )
+        for total in sums + sums[::-1]:
+            total.settle(draft)
         for relation in self.relations:
-            relation.mend(Draft(self.modelled, numbers, is_free, sources, rng))
+            relation.mend(draft)
         return numbers
 
     def implied(self, index: int, known: Numbers) -> np.ndarray:

@@ -38,6 +38,15 @@ class Sum(Relation):
             is_off = np.abs((solved - draft.numbers[index]) * weight) > self.tolerance
             is_off |= not place and draft.rng is not None  # within a rounded total's tolerance is not enough
             draft.put(index, is_off, draft.nearest(index, solved))
+        for index in self.members:  # a later sum must not undo this one
+            draft.is_free[index] = np.zeros_like(draft.is_free[index])
+
+    def settle(self, draft: Draft) -> None:
+        """Where only one member is free, it is as good as given."""
+        is_alone = np.sum([draft.is_free[index] for index in self.members], axis=0) == 1
+        for place, index in enumerate(self.members):
+            draft.put(index, is_alone, draft.nearest(index, self.solve(place, draft.numbers)))
+            draft.is_free[index] = draft.is_free[index] & ~is_alone
 
     def describe(self, names: Sequence[str]) -> str:
         terms = [(-weight, f" {name}") for weight, name in zip(self.weights[1:], names[1:], strict=True)]
@@ -102,9 +111,15 @@ def _checked(members: list[int], columns: Sequence[Column], sample: Sequence[np.
     standard = (matrix - matrix.mean(axis=1, keepdims=True)) / spreads[:, None]
     fitted = np.append(1, -np.linalg.lstsq(standard[1:].T, standard[0])[0]) / spreads
     steps = np.array([column.step for j in members if isinstance(column := columns[j], Ordered)])
-    # A total has the finest step and the widest spread. Of members alike in both, it is likeliest the last.
-    widths = np.abs(fitted * spreads) * (1 + 1e-3 * np.argsort(np.argsort(members)))
-    order = np.lexsort((-widths, np.abs(fitted * steps) > 1.05 * np.abs(fitted * steps).min()))
+    # A total has a step that can explain the errors, the finest such, and the widest spread. Of members alike
+    # in all that, it is likeliest the last.
+    sizes, widths = (
+        np.abs(fitted * steps),
+        np.abs(fitted * spreads) * (1 + 1e-3 * np.argsort(np.argsort(members))),
+    )
+    error = (fitted @ matrix).std() - 1e-6 * widths.max()
+    sizes[sizes < 3 * min(error, sizes.max() / 3)] = np.inf  # rounding's deviation is a step over 3.46
+    order = np.lexsort((-widths, sizes > 1.05 * sizes.min()))
     matrix, steps, spreads = matrix[order], steps[order], spreads[order]
     members, fitted = [members[j] for j in order], fitted[order] / fitted[order[0]]
     is_float32 = (matrix.clip(-1e38, 1e38).astype(np.float32) == matrix).all(axis=1) & (steps == 0)
