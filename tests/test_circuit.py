@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 from spnmc.cells.layout import CellLayout
+from spnmc.circuit import samples
 from spnmc.circuit.circuit import Circuit
 from spnmc.circuit.completion import max_product
 from spnmc.circuit.curves import GRID, Curves
@@ -176,6 +177,16 @@ def test_counts_need_not_be_whole():
     soft = SimpleNamespace(**fields | {name: fields[name] * 0.37 for name in counted})
     expected = reference_log_prob(SimpleNamespace(draws=[soft], weights=None, columns=LAYOUT), rows)
     assert Circuit(soft, LAYOUT).log_prob(cells_of(rows)) == pytest.approx(expected, abs=3e-5)
+
+
+def test_drawn_parameters_are_the_same_for_every_slab_even_if_not_kept(monkeypatch):
+    mixture = made_mixture("joint")
+    cells, kept = cells_of(holed_rows(mixture)), parameter_draws(mixture, 2, np.random.default_rng(7))
+    monkeypatch.setattr(samples, "CACHE_BYTES", 0)
+    for one, remade in zip(kept, parameter_draws(mixture, 2, np.random.default_rng(7)), strict=True):
+        slabs = [remade.log_prob(cells.take(rows)) for rows in (slice(40), slice(40, None))]
+        assert np.array_equal(np.concatenate(slabs), one.log_prob(cells))
+        assert remade.circuit(0) is not remade.circuit(0)
 
 
 def test_drawn_parameters_vary_and_average_to_the_predictive(mixture):

@@ -48,6 +48,7 @@ class Mixture:
         self.weights, self.columns = weights[weights > 0] / weights.sum(), columns
         self.make = make or partial(Circuit, columns=columns)
         self._kept: Ensemble | None = None
+        self._may_keep = True
         self._lock = Lock()
         self._idle: list[Workspace] = []
 
@@ -62,14 +63,16 @@ class Mixture:
     def kept(self) -> Ensemble:
         """The first circuits stay. Queries cycle through all, so evicting would only miss more."""
         with self._lock:
-            if self._kept is None:
-                circuits, n_bytes = [], 0
-                for draw in self.draws:
-                    circuits.append(self.make(draw))
-                    if (n_bytes := n_bytes + circuits[-1].n_bytes) > CACHE_BYTES:
-                        break
-                self._kept = Ensemble(circuits, np.log(self.weights[: len(circuits)]), 0)
-            return self._kept
+            if self._kept is not None:
+                return self._kept
+            circuits, n_bytes = [], 0
+            for draw in self.draws:
+                circuits.append(self.make(draw))
+                if (n_bytes := n_bytes + circuits[-1].n_bytes) > CACHE_BYTES:
+                    break
+            ensemble = Ensemble(circuits, np.log(self.weights[: len(circuits)]), 0)
+            self._kept = ensemble if self._may_keep else None
+            return ensemble
 
     def circuit(self, index: int) -> Circuit:
         kept = self.kept.circuits
@@ -77,7 +80,13 @@ class Mixture:
 
     def alone(self, index: int) -> Mixture:
         """One of the circuits, as a mixture."""
-        return Mixture([self.draws[index]], None, self.columns, lambda _: self.circuit(index))
+        return self.of_one_draw(index, lambda _: self.circuit(index))
+
+    def of_one_draw(self, index: int, make: Callable[[Draw], Circuit], may_keep: bool = True) -> Mixture:
+        """It shares this mixture's workspaces. Unless it `may_keep` its circuit, each use makes that."""
+        one = Mixture([self.draws[index]], None, self.columns, make)
+        one._idle, one._may_keep = self._idle, may_keep
+        return one
 
     def ensembles(self) -> Iterator[Ensemble]:
         """All the circuits, in order: those that are kept, then each of the others."""
@@ -90,8 +99,10 @@ class Mixture:
         stop = Event()
 
         def do(job: Job) -> None:
-            with self._lock:
-                space = self._idle.pop() if self._idle else Workspace(self.columns)
+            try:
+                space = self._idle.pop()
+            except IndexError:
+                space = Workspace(self.columns)
             space.stop = stop
             work(job, space)
             self._idle.append(space)

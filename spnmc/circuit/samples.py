@@ -9,7 +9,7 @@ import numpy as np
 
 from spnmc.cells.rows import Cells
 from spnmc.circuit.circuit import Circuit
-from spnmc.circuit.mixture import Mixture, batches
+from spnmc.circuit.mixture import CACHE_BYTES, Mixture, batches
 from spnmc.circuit.workspace import WORK_PER_CALL, Workspace
 from spnmc.kernels.base.struct import LANES
 from spnmc.kernels.queries.sample import Samples, sample_rows
@@ -55,9 +55,10 @@ def parameter_draws(mixture: Mixture, n: int, rng: np.random.Generator) -> list[
     makers = (
         partial(Circuit, columns=mixture.columns, seed=int(seed)) for seed in rng.integers(2**63, size=n)
     )
+    n_kept = CACHE_BYTES // Circuit(mixture.draws[0], mixture.columns).n_bytes
     return [
-        Mixture([mixture.draws[pick]], None, mixture.columns, make)
-        for pick, make in zip(picks, makers, strict=True)
+        mixture.of_one_draw(pick, make, may_keep=number < n_kept)
+        for number, (pick, make) in enumerate(zip(picks, makers, strict=True))
     ]
 
 
