@@ -104,7 +104,8 @@ _SCRATCH = {name: MOST_JOINT for name in BoxArrays.FIELDS if name.startswith("st
     "point": MOST_JOINT * LANES,
     "value": MOST_BLOCKS * MOST_JOINT * LANES,
     "log_weight": MOST_BLOCKS * LANES,
-    "scratch": (STUDENT + 2) * LANES,
+    "bounded_mass": MOST_JOINT * LANES,
+    "scratch": STUDENT * LANES,
 }
 
 

@@ -10,12 +10,14 @@ import numpy as np
 
 from spnmc.kernels.base.jit import inline, kernel, routine
 from spnmc.kernels.base.maths import exp2, log2, maximum
-from spnmc.kernels.base.simd import fill_lanes, load_lanes, shifted, store, total
+from spnmc.kernels.base.rng import scramble
+from spnmc.kernels.base.simd import fill_lanes, load_lanes, lowest_bit, shifted, store, total
 from spnmc.kernels.base.struct import CHUNK, LANES, Bytes, Float32s, Int32s
 from spnmc.kernels.network.structs import MOST_JOINT
 from spnmc.kernels.queries.cascade import MOST_BLOCKS, Cascade, follow, spread_points, start_joint
 from spnmc.kernels.queries.integrals import gauss_legendre, log_mass
 from spnmc.kernels.queries.joint import eliminate_holes, joint_of, last_hole, load_cells, move_last
+from spnmc.kernels.queries.joint_leaves import condition
 from spnmc.kernels.queries.nodes import (
     chances_of,
     discretes_of,
@@ -23,7 +25,6 @@ from spnmc.kernels.queries.nodes import (
     members_of,
     partitions_of,
     reals_of,
-    student_at,
     student_lanes,
 )
 from spnmc.kernels.queries.score import record
@@ -31,8 +32,9 @@ from spnmc.kernels.queries.structs import STUDENT, CircuitArrays, Circuits, Pass
 from spnmc.kernels.queries.upward import upward, width_for
 from spnmc.kernels.queries.vectors import IMPOSSIBLE, ZERO, circuit_at, largest
 
-PAIR_BLOCKS = 2  # of Gauss-Legendre nodes, for two intervals in one leaf
-PAIR_RULE = np.concatenate(gauss_legendre(PAIR_BLOCKS * LANES))
+# For two intervals in one leaf: (nodes, weights) of a rule of one block, and then of one of two blocks.
+PAIR_RULE = np.hstack([gauss_legendre(LANES), gauss_legendre(2 * LANES)]).ravel()
+STEEP = 3.0  # r**2 / (1 - r**2) for the correlation r above which two blocks are needed
 
 
 class BoxArrays(Cascade):
@@ -42,7 +44,8 @@ class BoxArrays(Cascade):
     pair_rule: Float32s  # PAIR_RULE
     bounded_place: Int32s  # among one partition's real cells
     factor: Float32s  # [products] log2
-    scratch: Float32s  # [STUDENT + 2, LANES]
+    bounded_mass: Float32s  # [bounded cells of a joint leaf, LANES] log2, each alone, for some members
+    scratch: Float32s  # [STUDENT, LANES]
 
 
 @inline
@@ -81,29 +84,49 @@ def list_bounded(circuit: CircuitArrays, box: BoxArrays, partition: int) -> int:
 
 
 @routine
+def _weigh_bounded(
+    circuit: CircuitArrays, box: BoxArrays, partition: int, first: int, n_bounded: int
+) -> None:
+    """Fill `bounded_mass`, from this member on."""
+    for bounded in range(n_bounded):
+        place = box.bounded_place[bounded]
+        column, students = (
+            reals_of(circuit, partition)[0][place],
+            student_lanes(circuit, partition, first, place),
+        )
+        store(
+            box.bounded_mass,
+            bounded * LANES,
+            log_mass(students, fill_lanes(box.low[column]), fill_lanes(box.high[column])),
+        )
+
+
+@routine
+def _order_bounded(values: Pass, box: BoxArrays, lane: int, n_bounded: int) -> int:
+    """Make the least likely interval the last hole, which leads the cascade, so that few points miss.
+
+    Return a key that differs between orders.
+    """
+    masses, left, key = shifted(box.bounded_mass, lane), (1 << n_bounded) - 1, np.uint64(0)
+    while left:
+        likeliest = lowest_bit(left)
+        for bounded in range(likeliest + 1, n_bounded):
+            if left >> bounded & 1 and masses[bounded * LANES] > masses[likeliest * LANES]:
+                likeliest = bounded
+        move_last(values, 0, box.bounded_place[likeliest])
+        left, key = left ^ (1 << likeliest), scramble(key + np.uint64(likeliest + 1))
+    return np.int64(key)  # type: ignore[return-value]
+
+
+@routine
 def start_bounded(
     circuit: CircuitArrays, values: Pass, box: BoxArrays, partition: int, member: int, n_bounded: int
 ) -> None:
-    """After `load_cells`: a joint leaf's cascade. Its least likely interval leads, so few points miss."""
-    columns, lanes = reals_of(circuit, partition)[0], box.scratch
-    for bounded in range(n_bounded):
-        place, leaf = box.bounded_place[bounded], shifted(lanes, bounded)
-        leaf[0], leaf[LANES], leaf[2 * LANES], leaf[3 * LANES] = student_at(circuit, partition, member, place)
-        leaf[4 * LANES], leaf[5 * LANES] = box.low[columns[place]], box.high[columns[place]]
+    """After `load_cells`: a joint leaf's cascade, in which the bounded cells come first."""
     if n_bounded > 1:
-        students = (
-            load_lanes(lanes, 0),
-            load_lanes(lanes, LANES),
-            load_lanes(lanes, 2 * LANES),
-            load_lanes(lanes, 3 * LANES),
-        )
-        store(lanes, 0, log_mass(students, load_lanes(lanes, 4 * LANES), load_lanes(lanes, 5 * LANES)))
-    for _ in range(n_bounded):
-        likeliest = 0
-        for bounded in range(1, n_bounded):
-            likeliest = bounded if lanes[bounded] > lanes[likeliest] else likeliest
-        move_last(values, 0, box.bounded_place[likeliest])
-        lanes[likeliest] = IMPOSSIBLE
+        _weigh_bounded(circuit, box, partition, member, n_bounded)
+    _order_bounded(values, box, 0, n_bounded)
+    condition(circuit, values, partition, member, 0)
     start_joint(circuit, values, box, partition, member)
 
 
@@ -124,13 +147,17 @@ def to_weights(box: BoxArrays, n_blocks: int) -> tuple[float, float]:
 @routine
 def _log_integral(box: BoxArrays, n_bounded: int) -> float:
     """log2 of the probability of a cascade's first two or more intervals."""
-    n_blocks = PAIR_BLOCKS if n_bounded == 2 else MOST_BLOCKS
-    for step in range(MOST_JOINT):
+    n_blocks = MOST_BLOCKS
+    if n_bounded == 2:
+        n_blocks = 1 + (
+            box.step_slope[MOST_JOINT] ** 2 * box.step_precision[1] > STEEP * box.step_precision[0]
+        )
+    for step in range(n_bounded):
         box.step_offset[step] = 0.5
     for block in range(n_blocks):
         if n_bounded == 2:
-            store(box.point, 0, load_lanes(box.pair_rule, block * LANES))
-            share = load_lanes(box.pair_rule, (PAIR_BLOCKS + block) * LANES)
+            store(box.point, 0, load_lanes(box.pair_rule, (n_blocks - 1 + block) * LANES))
+            share = load_lanes(box.pair_rule, (n_blocks + 2 + block) * LANES)
         else:
             spread_points(box, block, n_blocks, n_bounded - 1)
             share = fill_lanes(np.float32(1 / (n_blocks * LANES)))
@@ -140,14 +167,35 @@ def _log_integral(box: BoxArrays, n_bounded: int) -> float:
 
 
 @routine
+def _add_several(
+    circuit: CircuitArrays, values: Pass, box: BoxArrays, partition: int, n_bounded: int, out: Any
+) -> None:
+    """The members of a group that order their intervals alike share one elimination."""
+    n = members_of(circuit, partition)[1]
+    for first in range(0, n, CHUNK):
+        if first % LANES == 0:
+            _weigh_bounded(circuit, box, partition, first, n_bounded)
+        pending = (1 << min(CHUNK, n - first)) - 1
+        while pending:
+            key = _order_bounded(values, box, first % LANES + lowest_bit(pending), n_bounded)
+            condition(circuit, values, partition, first, 0)
+            for slot in range(CHUNK):
+                if (
+                    pending >> slot & 1
+                    and _order_bounded(values, box, first % LANES + slot, n_bounded) == key
+                ):
+                    start_joint(circuit, values, box, partition, first + slot)
+                    out[first + slot] += _log_integral(box, n_bounded)
+                    pending ^= 1 << slot
+
+
+@routine
 def _add_joint_intervals(
     circuit: CircuitArrays, values: Pass, box: BoxArrays, partition: int, n_bounded: int, out: Any
 ) -> None:
     (columns, size), n, lanes = reals_of(circuit, partition), members_of(circuit, partition)[1], box.scratch
     if n_bounded > 1:
-        for member in range(n):
-            start_bounded(circuit, values, box, partition, member, n_bounded)
-            out[member] += _log_integral(box, n_bounded)
+        _add_several(circuit, values, box, partition, n_bounded, out)
         return
     column = columns[box.bounded_place[0]]
     move_last(values, 0, box.bounded_place[0])

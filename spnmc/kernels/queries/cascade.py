@@ -26,7 +26,6 @@ from spnmc.kernels.queries.integrals import (
     window,
 )
 from spnmc.kernels.queries.joint import joint_of, matrix_row, order_of
-from spnmc.kernels.queries.joint_leaves import condition
 from spnmc.kernels.queries.nodes import Student, reals_of
 from spnmc.kernels.queries.structs import CircuitArrays, Pass
 from spnmc.kernels.queries.vectors import ZERO, minimum
@@ -70,13 +69,13 @@ def start_single(cascade: Cascade, column: int, student: Student) -> None:
 
 @routine
 def start_joint(circuit: CircuitArrays, values: Pass, cascade: Cascade, partition: int, member: int) -> None:
-    """The first lane's holes, from its last to its first."""
+    """After `condition`: the first lane's holes, from its last to its first."""
     (columns, size), order, n_holes = (
         reals_of(circuit, partition),
         order_of(values, 0),
         values.joint_n_holes[0],
     )
-    slot, leaf = condition(circuit, values, partition, member, 0), joint_of(circuit, partition, member)
+    slot, leaf = member % CHUNK, joint_of(circuit, partition, member)
     cascade.n_steps, cascade.power = n_holes, 0.5 * (leaf[0] + size - n_holes + 1)
     cascade.width = min(1.0 + values.joint_square[slot], 1e30)
     for step in range(n_holes):
