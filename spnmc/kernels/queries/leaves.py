@@ -56,8 +56,9 @@ def _add_student(gap: Vec, sharpness: Any, power: Any, peak: Any, is_seen: Any, 
 
 
 @inline
-def floored(exponent: Vec) -> Vec:
-    return select(exponent > LOWEST, exponent, LOWEST)
+def _floored(exponent: Vec) -> Vec:
+    """The sum keeps LLVM from making a masked store of this, which is several times slower."""
+    return select(exponent > LOWEST, exponent, LOWEST) + 0.0
 
 
 @routine
@@ -212,4 +213,4 @@ def evaluate_leaves(
             exponent = load_lanes(out, place)
             if values.has_factors:
                 exponent += load_lanes(values.product_factor, first * values.width + place)
-            store(out, place, floored(exponent))
+            store(out, place, _floored(exponent))
