@@ -1,30 +1,14 @@
-"""The least probable rows of a table, and the cells that make them so."""
+"""The cells that make a row improbable."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 
-from spnmc.cells.rows import Cells, concatenate
+from spnmc.cells.rows import Cells
 from spnmc.circuit.expectation import Outcomes, expectations, impute
-from spnmc.circuit.mixture import Mixture, batches, hide, no_evidence
-
-
-def least_probable(
-    mixture: Mixture, parts: Iterable[Cells], n: int, threads: int | None
-) -> tuple[np.ndarray, np.ndarray, Cells]:
-    """The n rows' numbers, log-probabilities and cells, least probable first."""
-    numbers, log_probs, n_seen = np.empty(0, int), np.empty(0), 0
-    found = no_evidence(mixture.columns).take(slice(0))
-    for part in parts:
-        numbers = np.append(numbers, np.arange(n_seen, n_seen + part.n_rows))
-        log_probs = np.append(log_probs, mixture.log_prob(part, threads))
-        kept = np.argsort(log_probs, kind="stable")[:n]
-        numbers, log_probs, found = numbers[kept], log_probs[kept], concatenate([found, part]).take(kept)
-        n_seen += part.n_rows
-    return numbers, log_probs, found
+from spnmc.circuit.mixture import Mixture, batches, hide
 
 
 def explain(mixture: Mixture, cells: Cells, threads: int | None) -> tuple[np.ndarray, np.ndarray]:

@@ -144,7 +144,7 @@ def predict(args: Namespace) -> None:
 
 
 def surprising(args: Namespace) -> None:
-    posterior = load(args.run, draws_only=args.table is not None)
+    posterior = load(args.run)  # whole, since the table may hold the training rows
     found = posterior.surprising(args.table, args.n, cells=args.cells, **_reading(args))
     if args.json:
         print(

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from spnmc.columns.reading import read_cells, read_slabs
-from spnmc.errors import SpnmcError
 from spnmc.network.anatomy import circuit_size
 from spnmc.posterior import answers
 from spnmc.posterior.answers import Dependence, Marginal, Surprise
@@ -181,18 +180,16 @@ class Posterior(RowStreams):
         read_options: ReadOptions | None = None,
     ) -> list[Surprise]:
         """The n least probable rows (by default, of training), each with its least expected `cells`."""
-        from spnmc.posterior.surprises import among_slabs, among_training_rows
+        from spnmc.posterior.surprises import Surprises
 
         n, cells = (
             whole_number("the number of rows", n, 1, MAX_ROWS),
             whole_number("cells", cells, 0, MAX_ROWS),
         )
-        if rows is not None:
-            slabs = read_slabs(rows, self.schema, options=read_options)
-            return among_slabs(self.schema, self.mixture, slabs, n, cells, threads)
-        if self.run.cells is None:
-            raise SpnmcError("a slim run has no training rows: give the rows to search")
-        return among_training_rows(self.schema, self.mixture, self.run.cells, n, cells, threads)
+        surprises = Surprises(self.run, self.mixture, threads)
+        if rows is None:
+            return surprises.among_training_rows(n, cells)
+        return surprises.among_slabs(read_slabs(rows, self.schema, options=read_options), n, cells)
 
     def compress(
         self,
