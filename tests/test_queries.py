@@ -10,6 +10,7 @@ import pytest
 from spnmc.cells.rows import Cells
 from spnmc.circuit import mixture as mixture_module
 from spnmc.circuit.completion import max_product
+from spnmc.circuit.samples import sample
 from spnmc.errors import SpnmcError
 from spnmc.network.draw import changed, empty_draw
 from spnmc.posterior.posterior import Posterior
@@ -124,20 +125,29 @@ def test_surprising_rows_and_their_cells(posterior, joint):
 
 @pytest.mark.parametrize("given", [{}, {0: 1, 3: 0}])
 def test_samples_follow_the_joint(posterior, joint, given):
-    counts = np.bincount(row_numbers(posterior.sample(40_000, given, seed=5)), minlength=32)
+    counts = np.bincount(row_numbers(posterior.sample(40_000, given, seed=5, missing=False)), minlength=32)
     allowed = (BINARY_ROWS[:, list(given)] == list(given.values())).all(axis=1)
     assert not counts[~allowed].any()
     assert_fits(counts[allowed], joint[allowed])
 
 
-def test_several_imputations_follow_each_rows_conditional(posterior, joint):
+def test_sampled_cells_follow_each_rows_conditional(posterior, joint):
     chosen = [80, 133, 242]
-    tables = posterior.impute(np.tile(HOLED_ROWS[chosen], (3000, 1)), imputations=4, seed=6)
-    assert len(tables) == 4 and not np.array_equal(tables[0], tables[1])
+    cells = Cells.from_matrix(np.tile(HOLED_ROWS[chosen], (3000, 1)))
+    tables = sample(posterior.mixture, cells, 4, np.random.default_rng(6))
     for place, allowed in enumerate(AGREES[chosen]):
         counts = np.bincount(row_numbers(np.concatenate(tables)[place::3]), minlength=32)
         assert not counts[~allowed].any()
         assert_fits(counts[allowed], joint[allowed])
+
+
+def test_each_imputed_table_has_parameters_of_its_own():
+    """So its share of ones varies as the posterior of 60 rows does, and not as a mean of 1,000 samples."""
+    posterior = binary_posterior()
+    shares = np.mean(posterior.impute(np.full((1000, 5), np.nan), imputations=40, seed=6), axis=1)
+    expected = [marginal.probabilities[1] for marginal in posterior.marginals().values()]
+    assert shares.mean(axis=0) == pytest.approx(expected, abs=0.04)
+    assert shares.std(axis=0) == pytest.approx(np.sqrt(0.25 / 60), rel=0.45)
 
 
 def test_answers_depend_on_neither_threads_nor_cache_nor_chunks(monkeypatch):
