@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from spnmc.api import fit, merge, resume
     from spnmc.errors import SpnmcError
     from spnmc.loading import load
+    from spnmc.posterior.conditions import Range
     from spnmc.posterior.posterior import Posterior
     from spnmc.regions.images import image_regions
     from spnmc.running.progress import Progress
@@ -19,6 +20,7 @@ __all__ = [
     "Interrupted",
     "Posterior",
     "Progress",
+    "Range",
     "ReadOptions",
     "RunFailed",
     "SpnmcError",
@@ -38,6 +40,7 @@ _EXPORTS = {
     "errors": ("SpnmcError",),
     "loading": ("load",),
     "regions.images": ("image_regions",),
+    "posterior.conditions": ("Range",),
     "posterior.posterior": ("Posterior",),
     "running.progress": ("Progress",),
     "running.stopping": ("Interrupted", "RunFailed", "Terminated"),

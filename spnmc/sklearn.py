@@ -1,11 +1,11 @@
-"""A density estimator, an imputer and a classifier for scikit-learn. See docs/ecosystem.md."""
+"""Estimators for scikit-learn, from densities to outliers. See docs/ecosystem.md."""
 
 # ruff: noqa: E402
 from __future__ import annotations
 
 from dataclasses import replace
 from importlib import import_module
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -16,8 +16,22 @@ require("sklearn", "sklearn")  # first, so that the error names the extra
 
 from scipy import sparse
 from sklearn import get_config
-from sklearn.base import BaseEstimator, ClassifierMixin, DensityMixin, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils import assert_all_finite, check_consistent_length, check_random_state, column_or_1d
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    DensityMixin,
+    OneToOneFeatureMixin,
+    OutlierMixin,
+    RegressorMixin,
+    TransformerMixin,
+)
+from sklearn.utils import (
+    assert_all_finite,
+    check_array,
+    check_consistent_length,
+    check_random_state,
+    column_or_1d,
+)
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -27,7 +41,7 @@ from spnmc.run.options import Concentration
 from spnmc.table.containers import as_frame, as_table, frames_of, library_of
 from spnmc.table.plain import as_array, unmasked
 
-__all__ = ["SPNClassifier", "SPNDensity", "SPNImputer"]
+__all__ = ["SPNClassifier", "SPNDensity", "SPNImputer", "SPNOutlierDetector", "SPNRegressor"]
 
 
 class _Estimator(BaseEstimator):
@@ -71,6 +85,11 @@ class _Estimator(BaseEstimator):
         seed = _seed(options.pop("random_state"))
         self.posterior_ = api.fit(table, seed=seed, progress=False, **options)
         return self
+
+    def _fit_with_target(self, rows: Any, target: np.ndarray, name: str, kind: str) -> Self:
+        table, column = _with_target(rows, target, name)
+        kinds = {None: self.kinds} if isinstance(self.kinds, str) else dict(self.kinds or {})
+        return self._fit(table, kinds | {column: kind})
 
     def _checked(self, X: Any, fitting: bool = False) -> Any:
         """A frame stays one, so that its columns keep their types."""
@@ -136,9 +155,7 @@ class SPNClassifier(ClassifierMixin, _Estimator):
         check_consistent_length(rows, labels)
         check_classification_targets(labels)
         classes, codes = np.unique(labels, return_inverse=True)
-        table, target = _with_class(rows, codes)
-        kinds = {None: self.kinds} if isinstance(self.kinds, str) else dict(self.kinds or {})
-        self._fit(table, kinds | {target: "categorical"})
+        self._fit_with_target(rows, codes, "class", "categorical")
         self.classes_ = classes
         return self
 
@@ -158,30 +175,109 @@ class SPNClassifier(ClassifierMixin, _Estimator):
         return self.classes_[likeliest]
 
 
+class SPNRegressor(RegressorMixin, _Estimator):
+    """Models the features and the target together. The target is the last column of `posterior_`."""
+
+    def fit(self, X: Any, y: Any) -> Self:
+        rows = self._checked(X, fitting=True)
+        target = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=np.float64, input_name="y")
+        check_consistent_length(rows, target)
+        return self._fit_with_target(rows, target, "target", "real")
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """Each row's mean, with any missing feature summed out; or a pair of those and the deviations."""
+        rows = self._checked(X)
+        target = self.posterior_.schema.columns[-1].name
+        mean, deviation = self.posterior_.predict_proba(rows, target, threads=self.threads).T
+        return (mean, deviation) if return_std else mean
+
+    def predict_quantiles(self, X: Any, quantiles: Any) -> np.ndarray:
+        """[rows, quantiles], or [rows] for one."""
+        rows = self._checked(X)
+        target = self.posterior_.schema.columns[-1].name
+        return self.posterior_.quantile(rows, target, quantiles, threads=self.threads).astype(float)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """[rows, (low, high)]: the central interval that holds the target with this probability."""
+        if not (isinstance(coverage, Real) and 0 < coverage < 1):
+            raise ValueError(f"coverage must be above 0 and below 1, such as 0.9, not {coverage!r}")
+        return self.predict_quantiles(X, [(1 - coverage) / 2, (1 + coverage) / 2])
+
+
+class SPNOutlierDetector(OutlierMixin, _Estimator):
+    """Flags rows that are less probable than all but a share, `contamination`, of the training rows."""
+
+    def __init__(
+        self,
+        *,
+        contamination: float = 0.05,
+        model: str = "dag",
+        sampler: str = "gibbs",
+        partitions: Any = "learned",
+        effort: str = "medium",
+        alpha: Concentration = None,
+        gamma: Concentration = None,
+        leaf_prior: Any = None,
+        chains: int | None = None,
+        sweeps: int | None = None,
+        burn_in: int | None = None,
+        thin: int | None = None,
+        kinds: Kinds = None,
+        threads: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        # scikit-learn reads an estimator's parameters from its signature, so each must stand here.
+        arguments = locals()
+        super().__init__(**{name: arguments[name] for name in _Estimator._get_param_names()})
+        self.contamination = contamination
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        if not (isinstance(self.contamination, Real) and 0 < self.contamination <= 0.5):
+            raise ValueError(f"contamination must be above 0 and at most 0.5, not {self.contamination!r}")
+        rows = self._checked(X, fitting=True)
+        self._fit(rows, self.kinds)
+        self.offset_ = float(np.quantile(self._scores(rows), self.contamination))
+        return self
+
+    def _scores(self, rows: Any) -> np.ndarray:
+        return self.posterior_.log_prob(rows, threads=self.threads)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """The lower, the odder."""
+        return self._scores(self._checked(X))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Negative for an outlier."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: Any) -> np.ndarray:
+        """-1 for an outlier, and 1 for any other row."""
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+
 def _seed(random_state: Any) -> int:
     if isinstance(random_state, Integral):
         return int(random_state)
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 
-def _with_class(rows: Any, codes: np.ndarray) -> tuple[Any, Any]:
-    """The table with the classes as one more column, and that column's name."""
+def _with_target(rows: Any, target: np.ndarray, name: str) -> tuple[Any, Any]:
+    """The table with the target as one more column, and that column's name."""
     if sparse.issparse(rows):
-        return sparse.hstack([rows, sparse.csr_array(codes[:, None])], format="csr"), rows.shape[1]
+        return sparse.hstack([rows, sparse.csr_array(target[:, None])], format="csr"), rows.shape[1]
     if library_of(rows) == "pandas":
         flat = rows.set_axis(rows.columns.to_flat_index(), axis=1)
-        name = _unused_name(list(flat.columns))
-        return flat.assign(**{name: codes}), name
+        name = _unused_name(name, list(flat.columns))
+        return flat.assign(**{name: target}), name
     table = as_table(rows)
-    table = replace(table, columns=[*table.columns, codes], dtypes=[*table.dtypes, codes.dtype.name])
+    table = replace(table, columns=[*table.columns, target], dtypes=[*table.dtypes, target.dtype.name])
     if not table.names:
         return table, rows.shape[1]
-    name = _unused_name(table.names)
+    name = _unused_name(name, table.names)
     return replace(table, names=[*table.names, name]), name
 
 
-def _unused_name(names: Any) -> str:
-    name = "class"
+def _unused_name(name: str, names: Any) -> str:
     while name in names:
         name += "'"
     return name

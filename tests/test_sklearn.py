@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
 import spnmc
-from spnmc.sklearn import SPNClassifier, SPNDensity, SPNImputer
+from spnmc.sklearn import SPNClassifier, SPNDensity, SPNImputer, SPNOutlierDetector, SPNRegressor
 
 TINY = {"effort": "low", "chains": 1, "sweeps": 4, "threads": 1, "random_state": 0}
 
@@ -32,7 +32,9 @@ def animals():
     return frame.mask(rng.random(frame.shape) < 0.1), np.where(is_cat, "cat", "dog")
 
 
-@pytest.mark.parametrize("estimator", [SPNDensity, SPNImputer, SPNClassifier])
+@pytest.mark.parametrize(
+    "estimator", [SPNDensity, SPNImputer, SPNClassifier, SPNRegressor, SPNOutlierDetector]
+)
 def test_check_estimator(estimator):
     results = estimator_checks.check_estimator(estimator(**TINY), on_fail=None, on_skip=None)
     assert len(results) > 30

@@ -12,7 +12,7 @@ from spnmc.columns.reading import read_cells
 from spnmc.columns.schema import Schema
 from spnmc.columns.training import read_training
 from spnmc.errors import SpnmcError
-from spnmc.posterior.answers import given_numbers
+from spnmc.posterior.conditions import read_conditions
 from spnmc.table import source
 
 
@@ -77,6 +77,11 @@ def test_damaged_json_is_refused(change):
     record["columns"][0].update(change)
     with pytest.raises(SpnmcError, match="damaged"):
         Schema.from_json(json.dumps(record))
+
+
+def given_numbers(schema, given):
+    found = read_conditions(schema, given, "given")
+    return [np.array([found[j].spans[0][0] if j in found else np.nan]) for j in range(schema.n_columns)]
 
 
 def test_given_values_may_be_text(frame):

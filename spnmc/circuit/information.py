@@ -78,7 +78,7 @@ def _counted(first: np.ndarray, second: np.ndarray, bins: int) -> float:
         first
     )
     terms = [
-        _p_log_p(p).sum() - (np.count_nonzero(p) - 1) / (2 * len(first))
+        p_log_p(p).sum() - (np.count_nonzero(p) - 1) / (2 * len(first))
         for p in (table, table.sum(0), table.sum(1))
     ]
     return max(terms[0] - terms[1] - terms[2], 0.0)
@@ -98,18 +98,18 @@ def _between_labels(mixture: Mixture, chosen: np.ndarray, threads: int | None) -
         joint = expected.chance * marginal[slots, None]
         margin = np.add.reduceat(joint, starts, axis=1)
         np.add.at(mass, owner[slots], margin)
-        np.add.at(joint_terms, owner[slots], np.add.reduceat(_p_log_p(joint), starts, axis=1))
-        np.add.at(margin_terms, owner[slots], _p_log_p(margin))
+        np.add.at(joint_terms, owner[slots], np.add.reduceat(p_log_p(joint), starts, axis=1))
+        np.add.at(margin_terms, owner[slots], p_log_p(margin))
     np.fill_diagonal(mass, 1.0)
     nats = ((joint_terms - margin_terms - margin_terms.T) / mass + np.log(mass)).clip(0)
     nats = (nats + nats.T) / 2
     marginal /= np.add.reduceat(marginal, starts)[owner]
-    np.fill_diagonal(nats, -np.add.reduceat(_p_log_p(marginal), starts))
+    np.fill_diagonal(nats, -np.add.reduceat(p_log_p(marginal), starts))
     place = np.argsort(np.argsort(chosen))
     return nats[np.ix_(place, place)]
 
 
-def _p_log_p(p: np.ndarray) -> np.ndarray:
+def p_log_p(p: np.ndarray) -> np.ndarray:
     return p * np.log(np.maximum(p, 1e-300))
 
 

@@ -6,11 +6,12 @@ from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from collections.abc import Sequence
 
 
-def assignment(text: str) -> tuple[str, str]:
-    column, equals, value = text.partition("=")
-    if not equals:
-        raise ArgumentTypeError(f"expected COLUMN=VALUE, not {text!r}")
-    return column, value
+def condition(text: str) -> str:
+    if not set("=<>") & set(text):
+        raise ArgumentTypeError(
+            f"expected COLUMN=VALUE, COLUMN=A,B or, in quotes, a comparison such as 'age<18', not {text!r}"
+        )
+    return text
 
 
 def kind(text: str) -> tuple[str | None, str]:
@@ -55,6 +56,11 @@ def add_table_output(parser: ArgumentParser) -> None:
 def add_seed(parser: ArgumentParser, default: int | None = None) -> None:
     shown = "a fresh one" if default is None else default
     parser.add_argument("--seed", type=int, default=default, help=f"of the random numbers (default: {shown})")
+
+
+def add_conditions(parser: ArgumentParser) -> None:
+    what = "such as sex=male, class=1,2, 'age<18' or '10<=fare<50'"
+    parser.add_argument("--given", type=condition, nargs="+", action="extend", metavar="CONDITION", help=what)
 
 
 def add_threads(parser: ArgumentParser) -> None:

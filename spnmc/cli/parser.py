@@ -124,6 +124,7 @@ def _add_row_queries(query: Any) -> None:
     predict = query("predict", "one column, given each row's other cells")
     predict.add_argument("--column", required=True, help="its name, or its position from 0")
     predict.add_argument("--spread", action="store_true", help="add the deviations over the draws")
+    predict.add_argument("--quantiles", type=float, nargs="+", metavar="P", help="add these, as 0.05 0.95")
     flags.add_table_output(predict)
 
     surprising = query("surprising", "the least probable rows, and their oddest cells", takes_table=False)
@@ -136,12 +137,14 @@ def _add_row_queries(query: Any) -> None:
 
 
 def _add_model_queries(query: Any) -> None:
+    ask = query("ask", "the probability of an event", takes_table=False)
+    ask.add_argument("event", type=flags.condition, nargs="+", metavar="CONDITION", help="all must hold")
+    flags.add_conditions(ask)
+
     sample = query("sample", "draw new rows", takes_table=False)
     add = sample.add_argument
     add("-n", type=int, required=True, help="how many rows")
-    add(
-        "--given", type=flags.assignment, nargs="+", action="extend", metavar="COLUMN=VALUE", help="fix these"
-    )
+    flags.add_conditions(sample)
     add("--no-missing", action="store_true", help="whole rows, with none of the table's holes")
     flags.add_table_output(sample)
     flags.add_seed(sample)
@@ -149,6 +152,8 @@ def _add_model_queries(query: Any) -> None:
     information = query("information", "mutual information between columns, in nats", takes_table=False)
     add = information.add_argument
     add("--columns", nargs="+", action="extend", metavar="COLUMN", help="default: all")
+    add("--given", nargs="+", action="extend", metavar="COLUMN", help="condition on these columns")
+    add("--samples", type=int, metavar="N", help="rows to average over, where --given has no exact sum")
     add("-n", type=int, default=20, help="how many of the strongest pairs to print (default: 20)")
     add("--bins", type=int, default=12, metavar="N", help="intervals of a real column (default: 12)")
     add("--max-draws", type=int, metavar="N", help="use only this many draws, to save time")

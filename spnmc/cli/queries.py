@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from spnmc.cli.conditions import parse_conditions
 from spnmc.cli.files import STANDARD_OUTPUT, is_same_file, protect, protect_file, read_options, write_rows
 from spnmc.errors import SpnmcError
 from spnmc.loading import load
@@ -128,17 +129,19 @@ def predict(args: Namespace) -> None:
     target = posterior.schema.column(args.column)
     figures = [f"p({label})" for label in target.choices] or ["mean", "deviation"]
     names: list[Any] = figures + [f"spread of {name}" for name in figures if args.spread]
+    names += [f"quantile {level}" for level in args.quantiles or ()]
+    if len(set(args.quantiles or ())) < len(args.quantiles or ()):
+        raise SpnmcError("--quantiles has one level twice")
 
     def parts() -> Iterator[Table]:
-        for part in posterior.iter_predict_proba(
-            args.table, args.column, spread=args.spread, **_reading(args)
+        for found, quantiles in posterior.iter_predictions(
+            args.table, args.column, args.quantiles, spread=args.spread, **_reading(args)
         ):
-            matrix = np.hstack(part) if args.spread else part
+            columns = [*np.hstack(found).T, *quantiles.T]
             if target.kind == "real":
-                yield Table(names, list(matrix.T))
+                yield Table(names, columns)
             else:
-                best = target.write(target.best_guess(matrix[:, : len(figures)]))
-                yield Table(["prediction", *names], [best, *matrix.T])
+                yield Table(["prediction", *names], [target.write(target.best_guess(found[0])), *columns])
 
     write_rows(args.output, parts())
 
@@ -159,12 +162,17 @@ def surprising(args: Namespace) -> None:
             print(f"  column {cell.column!r} is {value}, {expected} ({cell.nats:.2f} nats)")
 
 
+def ask(args: Namespace) -> None:
+    posterior = load(args.run, draws_only=True)
+    event = parse_conditions(posterior.schema, args.event, "event")
+    given = parse_conditions(posterior.schema, args.given, "given")
+    print(f"{posterior.probability(event, given, threads=args.threads):.5g}")
+
+
 def sample(args: Namespace) -> None:
     protect(args.output, args.force, args.run)
-    given = dict(args.given or ())
-    if len(given) < len(set(args.given or ())):
-        raise SpnmcError("--given has two values for one column")
     posterior = load(args.run, draws_only=True)
+    given = parse_conditions(posterior.schema, args.given, "given")
     write_rows(
         args.output,
         posterior.iter_sample(args.n, given, args.seed, not args.no_missing, threads=args.threads),
@@ -174,17 +182,25 @@ def sample(args: Namespace) -> None:
 def information(args: Namespace) -> None:
     protect(args.output, args.force, args.run)
     count = whole_number("-n", args.n, 1, MAX_ROWS)
-    names, nats = load(args.run, draws_only=True).mutual_information(
-        args.columns, bins=args.bins, max_draws=args.max_draws, threads=args.threads
+    names, nats = found = load(args.run, draws_only=True).mutual_information(
+        args.columns,
+        args.given,
+        samples=args.samples,
+        bins=args.bins,
+        max_draws=args.max_draws,
+        threads=args.threads,
     )
+    errors = getattr(found, "error", ())
     if args.output is not None:
-        write_rows(args.output, Table(["", *names], [np.array(names, object), *nats]))
+        titles = ["", *names, *(f"error of {name}" for name in names[: len(errors)])]
+        write_rows(args.output, Table(titles, [np.array(names, object), *nats, *errors]))
         return
     firsts, seconds = np.triu_indices(len(names), 1)
-    print("    nats  columns")
+    print(f"    nats{'     error' * bool(args.given)}  columns")
     for pair in np.argsort(-nats[firsts, seconds], kind="stable")[:count]:
         first, second = firsts[pair], seconds[pair]
-        print(f"{nats[first, second]:8.4f}  {names[first]!r}, {names[second]!r}")
+        error = f"{errors[first][second]:10.4f}" if args.given else ""
+        print(f"{nats[first, second]:8.4f}{error}  {names[first]!r}, {names[second]!r}")
 
 
 def compress(args: Namespace) -> None:

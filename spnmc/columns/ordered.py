@@ -89,6 +89,10 @@ class Ordered(Column):
         first, last = np.where(np.isinf(ends), ends, self.encode(ends)[-1]).tolist()
         return [{len(self.cells) - 1: (first, last)}]
 
+    def z_through(self, numbers: np.ndarray) -> np.ndarray:
+        """The last z that stands for at most each number."""
+        return self.encode(numbers)[-1]
+
     def level_names(self, cell: int) -> Sequence[Any]:
         return [*map(self.show, self.atoms), "other"]
 

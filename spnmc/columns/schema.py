@@ -136,8 +136,11 @@ class Schema:
 
     def finish(self, matrix: np.ndarray, known: Numbers, rng: np.random.Generator | None = None) -> Numbers:
         """Rows that the circuit completed, as numbers. `known` has what it was given: one row, or each."""
-        sources = {copy.members[0]: matrix[:, cell] for cell, copy in self.copies.items()}
-        return self.mended(self.decode(matrix), known, sources, rng)
+        return self.mended(self.decode(matrix), known, self.sources(matrix), rng)
+
+    def sources(self, matrix: np.ndarray) -> dict[int, np.ndarray]:
+        """For each column that may copy another, the cell that says which."""
+        return {copy.members[0]: matrix[:, cell] for cell, copy in self.copies.items()}
 
     def mended(
         self,

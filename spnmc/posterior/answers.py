@@ -7,13 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spnmc.columns.column import BadCell, Column
+from spnmc.columns.column import Column
 from spnmc.columns.schema import Numbers, Schema
 from spnmc.errors import SpnmcError
 from spnmc.table import Table
 from spnmc.table.containers import build, library_of
-from spnmc.table.source import column_title
-from spnmc.table.values import Spelling
 
 
 def indices(schema: Schema, columns: Any) -> np.ndarray:
@@ -22,25 +20,6 @@ def indices(schema: Schema, columns: Any) -> np.ndarray:
         raise SpnmcError("give columns here, not their values: those are taken from the rows")
     names = columns if isinstance(columns, Iterable) and not isinstance(columns, str) else [columns]
     return np.array(list(dict.fromkeys(map(schema.index, names))), int)
-
-
-def given_numbers(schema: Schema, given: Mapping[Any, Any] | None) -> Numbers:
-    """One row that holds only the given values."""
-    if not isinstance(given, Mapping | None):
-        raise SpnmcError(f"given must be a dict of {{column: value}}, not {given!r:.60}")
-    numbers = list(np.full((schema.n_columns, 1), np.nan))
-    for name, value in (given or {}).items():
-        index = schema.index(name)
-        column = schema.modelled[index]
-        try:
-            numbers[index] = column.read([value], Spelling(None))
-        except BadCell as bad:
-            raise SpnmcError(f"given {column_title(column.name)}: {bad}") from None
-        if column.is_unseen(numbers[index])[0]:
-            raise SpnmcError(
-                f"given {column_title(column.name)}: {value!r} was not seen in training ({column.describe()})"
-            )
-    return numbers
 
 
 def renumbered(table: Any) -> Any:
@@ -77,6 +56,12 @@ class Marginal(NamedTuple):
 class Dependence(NamedTuple):
     columns: list[Any]
     nats: np.ndarray  # [columns, columns] of mutual information
+
+
+class ConditionalDependence(Dependence):
+    """It unpacks as the same pair."""
+
+    error: np.ndarray  # [columns, columns] the standard error of each entry; 0 where that is exact
 
 
 class SurprisingCell(NamedTuple):

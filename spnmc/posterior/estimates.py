@@ -65,7 +65,7 @@ class Estimates:
             mean, variance = mean + share * gap, (1 - share) * (variance + share * gap**2)
         return np.sqrt(variance)
 
-    def _of_cell(self, mixture: Mixture, cells: Cells, cell: int, threads: int | None) -> np.ndarray:
+    def of_cell(self, mixture: Mixture, cells: Cells, cell: int, threads: int | None) -> np.ndarray:
         parts = expectation.predict(mixture, cells, cell, threads, self.curves)
         return np.concatenate([part for _, part, _ in parts])
 
@@ -73,15 +73,13 @@ class Estimates:
         """For rows that lack the column."""
         column, own = self.schema.modelled[index], self.schema.cells_of[index]
         if self._is_direct[index]:
-            return self._of_cell(mixture, cells, own[0], threads)
+            return self.of_cell(mixture, cells, own[0], threads)
         if column.choices:
             return self._by_trying_each(mixture, cells, index, threads)
         assert isinstance(column, Ordered)
         if not len(column.atom_numbers):
-            return self._of_cell(mixture, cells, own[-1], threads)
-        return self._with_atoms(
-            mixture, cells, index, self._of_cell(mixture, cells, own[0], threads), threads
-        )
+            return self.of_cell(mixture, cells, own[-1], threads)
+        return self._with_atoms(mixture, cells, index, self.of_cell(mixture, cells, own[0], threads), threads)
 
     def _with_atoms(
         self, mixture: Mixture, cells: Cells, index: int, chances: np.ndarray, threads: int | None
@@ -89,15 +87,12 @@ class Estimates:
         """The moments of a mixture of the atoms and, if there can be any, the other numbers."""
         column, own = self.schema.modelled[index], self.schema.cells_of[index]
         assert isinstance(column, Ordered)
-        means, deviations = np.tile(column.atom_numbers, (cells.n_rows, 1)), np.zeros(chances.shape)
+        others = None
         if column.cells[-1].resolution:
             not_atoms = cells.take(np.arange(cells.n_rows))
             not_atoms.codes[:, own[0] - cells.n_binary] = len(column.atom_numbers)
-            mean, deviations[:, -1] = self._of_cell(mixture, not_atoms, own[-1], threads).T
-            means = np.column_stack([means, mean])
-        mean = (chances * means).sum(axis=1)
-        sizes = np.sqrt(chances) * np.hypot(means - mean[:, None], deviations)
-        return np.column_stack([mean, np.hypot.reduce(sizes, axis=1, initial=0.0)])
+            others = self.of_cell(mixture, not_atoms, own[-1], threads)
+        return pooled(chances, column.atom_numbers, others)
 
     def _by_trying_each(self, mixture: Mixture, cells: Cells, index: int, threads: int | None) -> np.ndarray:
         column, own = self.schema.modelled[index], self.schema.cells_of[index]
@@ -162,3 +157,13 @@ class Estimates:
             chances = self._distribution(self.mixture, cells, index, threads)
             sure = chances[guess[:, None] == column.choice_numbers]
         return guess, sure
+
+
+def pooled(chances: np.ndarray, atoms: np.ndarray, others: np.ndarray | None) -> np.ndarray:
+    """[rows, (mean, deviation)] of a mixture of atoms and, last, any other numbers with those moments."""
+    means, deviations = np.tile(atoms, (len(chances), 1)), np.zeros(chances.shape)
+    if others is not None:
+        means, deviations[:, -1] = np.column_stack([means, others[:, 0]]), others[:, 1]
+    mean = (chances * means).sum(axis=1)
+    sizes = np.sqrt(chances) * np.hypot(means - mean[:, None], deviations)
+    return np.column_stack([mean, np.hypot.reduce(sizes, axis=1, initial=0.0)])

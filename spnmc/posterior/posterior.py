@@ -77,7 +77,7 @@ class Posterior(RowStreams):
         *,
         threads: int | None = None,
     ) -> Any:
-        """n independent rows that hold the `given` {column: value}, as the kind of table that was fitted.
+        """n independent rows that meet the `given` {column: condition}, as the kind of table that was fitted.
 
         They have holes as the training table has them, unless `missing` is false.
         """
@@ -145,30 +145,81 @@ class Posterior(RowStreams):
             list(self.iter_predict(rows, column, threads=threads, read_options=read_options))
         )
 
+    def quantile(
+        self,
+        rows: Any,
+        column: Any,
+        levels: Any,
+        *,
+        threads: int | None = None,
+        read_options: ReadOptions | None = None,
+    ) -> np.ndarray:
+        """An ordered column's values, given each row's other cells: [rows, levels], or [rows] for one."""
+        parts = self.iter_quantile(rows, column, levels, threads=threads, read_options=read_options)
+        return np.concatenate(list(parts))
+
+    def cdf(
+        self, rows: Any, column: Any, *, threads: int | None = None, read_options: ReadOptions | None = None
+    ) -> np.ndarray:
+        """The probability of at most each row's own value, given its other cells. NaN where it has none."""
+        return np.concatenate(list(self.iter_cdf(rows, column, threads=threads, read_options=read_options)))
+
+    def probability(
+        self, event: Mapping[Any, Any], given: Mapping[Any, Any] | None = None, *, threads: int | None = 1
+    ) -> float:
+        """That a row meets every {column: condition} of the event, if it meets those `given`.
+
+        A condition is a value, a `spnmc.Range`, or a set of values.
+        """
+        from spnmc.posterior.events import Evidence
+
+        return Evidence(self._estimates, given).probability(event, threads)
+
     def marginals(self, given: Mapping[Any, Any] | None = None) -> dict[Any, Marginal]:
-        """Each column's distribution by its name, in the table's order; or the others' `given` values."""
-        schema = self.schema
-        found = self._estimates.marginals(schema.encode(answers.given_numbers(schema, given)))
+        """Each column's distribution by its name, in the table's order, but for those `given` a value."""
+        from spnmc.posterior.events import Evidence
+
+        schema, found = self.schema, Evidence(self._estimates, given).marginals()
         return {schema.names[j]: Marginal.of(schema.modelled[j], own) for j, own in found.items()}
 
     def mutual_information(
-        self, columns: Any = None, *, bins: int = 12, max_draws: int | None = None, threads: int | None = None
+        self,
+        columns: Any = None,
+        given: Any = None,
+        *,
+        samples: int | None = None,
+        bins: int = 12,
+        max_draws: int | None = None,
+        threads: int | None = None,
     ) -> Dependence:
         """Between each two `columns` (default: all), in nats, with each one's entropy on the diagonal.
 
         A real column is cut into `bins` equally likely intervals, which gives a lower bound. `max_draws`
         trades exactness for time, by using only that many draws, spread over the chains.
+
+        With `given` columns it is conditional on those, and needs no bins. What cannot be summed exactly is
+        averaged over `samples` rows, and the answer's `error` has the standard errors.
         """
+        from spnmc.posterior.conditional_information import conditional_information
         from spnmc.posterior.information import mutual_information
 
-        chosen = (
-            np.arange(self.schema.n_columns) if columns is None else answers.indices(self.schema, columns)
-        )
+        known = answers.indices(self.schema, () if given is None else given)
+        others = np.setdiff1d(np.arange(self.schema.n_columns), known)
+        chosen = others if columns is None else answers.indices(self.schema, columns)
+        names = [self.schema.names[index] for index in chosen]
         mixture = self.mixture
         if max_draws is not None:
             mixture = mixture.thinned(whole_number("max_draws", max_draws, 1, MAX_ROWS))
+        if len(known):
+            samples = None if samples is None else whole_number("samples", samples, 100, MAX_ROWS)
+            nats, error = conditional_information(self.schema, mixture, chosen, known, samples, threads)
+            found = answers.ConditionalDependence(names, nats)
+            found.error = error
+            return found
+        if samples is not None:
+            raise SpnmcError("samples are for conditional information: name the given columns too")
         nats = mutual_information(self.schema, mixture, chosen, whole_number("bins", bins, 2, 256), threads)
-        return Dependence([self.schema.names[index] for index in chosen], nats)
+        return Dependence(names, nats)
 
     def surprising(
         self,

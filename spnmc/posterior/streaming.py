@@ -82,16 +82,15 @@ class RowStreams:
         *,
         threads: int | None = None,
     ) -> Iterator[Any]:
-        from spnmc.circuit.samples import sample
+        from spnmc.posterior.events import Evidence
 
         n, rng = whole_number("the number of rows", n, 0, MAX_ROWS), np.random.default_rng(chosen_seed(seed))
-        schema, known = self.schema, answers.given_numbers(self.schema, given)
+        schema, evidence = self.schema, Evidence(self._estimates, given)
         (hole_rng,) = rng.spawn(1)  # so that `missing` changes nothing but the holes
-        evidence, step = schema.encode(known), min(SAMPLED_CELLS // schema.n_cells, 2**17)
+        step = min(SAMPLED_CELLS // schema.n_cells, 2**17)
         for first in range(0, max(n, 1), step):
-            matrix = sample(self.mixture, evidence, min(step, n - first), rng, threads)[:, 0]
-            numbers = schema.finish(matrix, known, rng)
-            knock_holes(schema.holes if missing else (), numbers, known, hole_rng)
+            numbers = evidence.sample(min(step, n - first), rng, threads)
+            knock_holes(schema.holes if missing else (), numbers, evidence.fixed, hole_rng)
             yield schema.table(numbers)
 
     def iter_impute(
@@ -148,3 +147,56 @@ class RowStreams:
         target = self.schema.column(column)
         for part in self.iter_predict_proba(rows, column, threads=threads, read_options=read_options):
             yield target.write(target.best_guess(part))
+
+    def iter_quantile(
+        self,
+        rows: Any,
+        column: Any,
+        levels: Any,
+        *,
+        threads: int | None = None,
+        read_options: ReadOptions | None = None,
+    ) -> Iterator[np.ndarray]:
+        from spnmc.posterior.quantiles import Quantiles, checked_levels
+
+        asked, checked = (
+            Quantiles(self._estimates, self.schema.index(column), threads),
+            checked_levels(levels),
+        )
+        for slab in read_slabs(rows, self.schema, predicted=asked.index, options=read_options):
+            numbers = asked.quantiles(slab, checked)
+            yield asked.values(numbers if np.ndim(levels) else numbers[:, 0])
+
+    def iter_cdf(
+        self, rows: Any, column: Any, *, threads: int | None = None, read_options: ReadOptions | None = None
+    ) -> Iterator[np.ndarray]:
+        from spnmc.posterior.quantiles import Quantiles
+
+        asked = Quantiles(self._estimates, self.schema.index(column), threads)
+        yield from map(asked.cdf, read_slabs(rows, self.schema, options=read_options))
+
+    def iter_predictions(
+        self,
+        rows: Any,
+        column: Any,
+        levels: Any = None,
+        *,
+        spread: bool = False,
+        threads: int | None = None,
+        read_options: ReadOptions | None = None,
+    ) -> Iterator[tuple[list[np.ndarray], np.ndarray]]:
+        """From one reading, as a pipe needs: [`predict_proba`, and maybe its spread], and any quantiles."""
+        index = self.schema.index(column)
+        if levels is not None:
+            from spnmc.posterior.quantiles import Quantiles, checked_levels
+
+            asked, levels = Quantiles(self._estimates, index, threads), checked_levels(levels)
+        for slab in read_slabs(rows, self.schema, predicted=index, options=read_options):
+            left = (
+                np.empty((slab.cells.n_rows, 0))
+                if levels is None
+                else asked.values(asked.quantiles(slab, levels))
+            )
+            for found in self._estimates.predict(slab, index, threads, spread):
+                quantiles, left = np.split(left, [len(found[0])])
+                yield found, quantiles

@@ -56,6 +56,9 @@ class Affine(Ordered):
             low, high = float(np.ceil(low)) - 0.5, float(np.floor(high)) + 0.5
         return super()._boxes_of_others(low, high) if low < high else []
 
+    def z_through(self, numbers: np.ndarray) -> np.ndarray:
+        return super().z_through(np.floor(numbers) + 0.5 if self.whole else numbers)
+
     def describe(self) -> str:
         return f"real, around {self.centre:.4g} with spread {self.scale:.3g}"
 

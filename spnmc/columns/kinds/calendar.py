@@ -106,22 +106,51 @@ class Calendar(Number):
         phase = np.ravel_multi_index(
             tuple(np.nan_to_num(cells[first : first + len(counts)]).astype(int)), counts, "clip"
         )
-        periods, into = np.divmod(self._place_at(cells[-1].astype(float)) - self._origin, self.period)
-        start = self._origin + periods * self.period + self._offset(phase)
-        numbers = self.ruler.snap(start + into / self._n_slots - 0.499 * self.step)
+        numbers = self._moments(self._place_at(cells[-1].astype(float)), self._offset(phase))
         numbers += self.period * np.ceil((self.low - numbers).clip(0) / self.period)
         return numbers - self.period * np.ceil((numbers - self.high).clip(0) / self.period)
+
+    def _moments(self, places: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        periods, into = np.divmod(places - self._origin, self.period)
+        start = self._origin + periods * self.period + offsets
+        return self.ruler.snap(start + into / self._n_slots - 0.499 * self.step)
+
+    def _z_before(self, edges: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        """[edges, slots]: the z below which the moments in each slot of a period come before each edge."""
+        periods, into = np.divmod(edges[:, None] - self._origin, self.period)
+        places = self._origin + periods * self.period + (into - offsets).clip(0, self.slot) * self._n_slots
+        return self._smooth(places.ravel())[0].reshape(places.shape)
+
+    @cached_property
+    def slot_levels(self) -> np.ndarray:
+        """[slots, phase cells]: the levels of each slot of a period, in the order of time."""
+        return np.transpose(self._phases(self._origin + self.slot * np.arange(self._n_slots)))
+
+    def z_through_by_slot(self, numbers: np.ndarray) -> np.ndarray:
+        """[numbers, slots]: `z_through`, for the moments in each slot of a period."""
+        marks = self.ruler.floor(numbers)
+        z = self._z_before(marks + self.step, self.slot * np.arange(self._n_slots))
+        return np.where(marks[:, None] < self.low, -np.inf, np.where(marks[:, None] >= self.high, np.inf, z))
+
+    def _untamed_place_at(self, z: np.ndarray) -> np.ndarray:
+        return replace(self, reach=(-math.inf, math.inf))._place_at(z).clip(*self.notation.limits)
+
+    def period_around(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The z of the start and of the end of each z's period."""
+        start = self._origin + (self._untamed_place_at(z) - self._origin) // self.period * self.period
+        return self._smooth(start)[0], self._smooth(start + self.period)[0]
+
+    def moments_at(self, z: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        """Unlike `decode`, this never falls as z rises."""
+        return self._moments(self._untamed_place_at(z), self.slot * slots).clip(self.low, self.high)
 
     def _boxes_of_others(self, low: float, high: float) -> list[Box]:
         """Within one phase z rises with time, so each has an interval. Phases that agree share a box."""
         low, high = self.ruler.inside(max(low, self.low), min(high, self.high))
         offsets, ends = self._offset(np.arange(self._n_slots)), []
         for edge, is_open, side in (low, low <= self.low, -1), (high + self.step, high >= self.high, 1):
-            periods, into = divmod(0.0 if is_open else edge - self._origin, self.period)
-            places = (
-                self._origin + periods * self.period + (into - offsets).clip(0, self.slot) * self._n_slots
-            )
-            ends.append(np.full(len(offsets), side * math.inf) if is_open else self._smooth(places)[0])
+            open_ends = np.full(len(offsets), side * math.inf)
+            ends.append(open_ends if is_open else self._z_before(np.array([edge]), offsets)[0])
         groups: dict[Any, set[int]] = defaultdict(
             set
         )  # of phases, then by their last cell, then by the first

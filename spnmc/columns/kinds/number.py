@@ -324,6 +324,11 @@ class Number(Ordered):
         end = math.inf if high == self.high else float(found.end[1])
         return [{len(self.cells) - 1: (start, end)}] if start < end else []
 
+    def z_through(self, numbers: np.ndarray) -> np.ndarray:
+        marks = self.ruler.floor(numbers.clip(-1e300, 1e300))
+        ends = self._intervals(marks.clip(self.low, self.high)).end
+        return np.where(marks < self.low, -np.inf, np.where(marks >= self.high, np.inf, ends))
+
     def level_names(self, cell: int) -> Sequence[Any]:
         if self.atoms and cell == 0:
             return super().level_names(cell)

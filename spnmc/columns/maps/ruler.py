@@ -46,6 +46,11 @@ class Ruler:
         """The nearest marks."""
         return self._number(self._index(numbers)) + 0.0 if self.every else numbers
 
+    def floor(self, numbers: np.ndarray) -> np.ndarray:
+        """The last mark that is at most each number."""
+        marks = self.snap(numbers)
+        return self.snap(marks - self.step * (marks > numbers + 1e-6 * self.step))
+
     def inside(self, low: float, high: float) -> tuple[float, float]:
         """The first and the last mark of a closed range."""
         first, last = self.snap(np.array([low, high]).clip(-1e300, 1e300)).tolist()

@@ -40,8 +40,8 @@ class Order(Relation):
         is_off &= ~draft.is_free[later] | (draft.numbers[later] - draft.numbers[earlier] < self.least / 2)
         draft.put(earlier, is_off, draft.nearest(earlier, draft.numbers[later] - gap))
 
-    def holds(self, columns: Sequence[Column], numbers: Sequence[np.ndarray]) -> bool:
-        return not (numbers[self.members[1]] - numbers[self.members[0]] < self.least / 2).any()
+    def breaches(self, columns: Sequence[Column], numbers: Sequence[np.ndarray]) -> np.ndarray:
+        return numbers[self.members[1]] - numbers[self.members[0]] < self.least / 2
 
     def _drawn_gaps(self, draft: Draft, found: np.ndarray) -> np.ndarray:
         places = draft.uniform() * len(self.gaps) - 0.5

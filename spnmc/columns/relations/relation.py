@@ -48,10 +48,13 @@ class Relation:
     def holds(self, columns: Sequence[Column], numbers: Sequence[np.ndarray]) -> bool:
         """Whether there is nothing to mend in these rows."""
         is_whole = ~np.isnan([numbers[j] for j in self.members]).any(axis=0)
-        before = [own[is_whole] for own in numbers]
-        after = list(before)
+        return not self.breaches(columns, [own[is_whole] for own in numbers]).any()
+
+    def breaches(self, columns: Sequence[Column], numbers: Sequence[np.ndarray]) -> np.ndarray:
+        """Which rows break it. They have no hole in its members."""
+        after = list(numbers)
         self.mend(Draft(columns, after, [np.array(True)] * len(after), {}, None))
-        return all(np.array_equal(before[j], after[j]) for j in self.members)
+        return np.any([numbers[j] != after[j] for j in self.members], axis=0)
 
     def describe(self, names: Sequence[str]) -> str:
         """`names` are those of its members."""
