@@ -37,6 +37,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from spnmc import api
 from spnmc.columns.infer import Kinds
+from spnmc.columns.reading import read_slabs
 from spnmc.run.options import Concentration
 from spnmc.table.containers import as_frame, as_table, frames_of, library_of
 from spnmc.table.plain import as_array, unmasked
@@ -236,14 +237,20 @@ class SPNOutlierDetector(OutlierMixin, _Estimator):
             raise ValueError(f"contamination must be above 0 and at most 0.5, not {self.contamination!r}")
         rows = self._checked(X, fitting=True)
         self._fit(rows, self.kinds)
-        self.offset_ = float(np.quantile(self._scores(rows), self.contamination))
+        self.offset_: float = float(np.quantile(self._scores(rows), self.contamination))
         return self
 
     def _scores(self, rows: Any) -> np.ndarray:
-        return self.posterior_.log_prob(rows, threads=self.threads)
+        schema, mixture = self.posterior_.schema, self.posterior_.mixture
+        return np.concatenate(
+            [
+                mixture.log_prob(slab.cells, self.threads) + schema.log_remoteness(slab.numbers).sum(axis=1)
+                for slab in read_slabs(rows, schema)
+            ]
+        )
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """The lower, the odder."""
+        """The lower, the odder: a log-probability with the numbers standardised, so units do not matter."""
         return self._scores(self._checked(X))
 
     def decision_function(self, X: Any) -> np.ndarray:

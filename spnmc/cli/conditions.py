@@ -14,7 +14,7 @@ from spnmc.errors import SpnmcError
 from spnmc.posterior.conditions import Condition, Range, add_condition, read_condition, refusal
 from spnmc.table.values import Spelling, is_ambiguous_number, loosely
 
-_OPERATOR = re.compile(r"<=|>=|!=|==|[<>=]")
+_OPERATOR = re.compile(r"<=|>=|!=|[<>=]")
 _BETWEEN = re.compile(r"([^<>=]+)(<=?|>=?)([^<>=]+)(<=?|>=?)([^<>=]+)")
 _MIRRORED = str.maketrans("<>", "><")
 
@@ -42,13 +42,15 @@ def _comparisons(schema: Schema, text: str) -> Iterator[tuple[int, str, str]]:
 
 
 def _condition(column: Column, operator: str, text: str, role: str) -> Condition | None:
-    if operator in ("=", "=="):
+    if operator == "=":
+        if not any(str(label).startswith("=") for label in column.choices):
+            text = text.removeprefix("=").strip()  # typed as ==
         return read_condition(column, _value_or_set(column, text), role)
     if not text:
         raise refusal(column, role, f"a value must follow {operator}")
     if operator == "!=":
-        wanted = _value_or_set(column, text)
-        wanted = wanted if isinstance(wanted, set) else {wanted}
+        values = _value_or_set(column, text)
+        wanted: set[str] | Range = values if isinstance(values, set) else {values}
     else:  # x < 5 is not x >= 5
         wanted = Range(text, None) if operator in (">=", "<") else Range(None, text)
     condition = read_condition(column, wanted, role)

@@ -143,10 +143,9 @@ def read_condition(column: Column, wanted: Any, role: str) -> Condition | None:
     try:
         if isinstance(wanted, Range):
             return _read_range(column, wanted)
-        if isinstance(wanted, Iterable) and not isinstance(wanted, str | bytes) and np.shape(wanted) != ():
-            return _read_set(column, wanted, is_plain=bool(column.choices) and not isinstance(wanted, tuple))
-        if isinstance(wanted, Set):
-            return _read_set(column, wanted, is_plain=True)
+        if np.iterable(wanted) and not isinstance(wanted, str | bytes):
+            is_list = bool(column.choices) and not isinstance(wanted, tuple)  # (1, 5) may mean a range
+            return _read_set(column, wanted, is_plain=is_list or isinstance(wanted, Set | range))
         number = _read_value(column, wanted, may_be_missing=role == "given")
     except BadCell as bad:
         raise refusal(column, role, str(bad)) from None

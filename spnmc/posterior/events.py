@@ -145,7 +145,9 @@ class Evidence:
             drawn[index] = limit.nearest(drawn[index].astype(float))
         numbers = schema.mended(list(drawn), self.known, sources, rng)
         if not (is_met := self._is_met(numbers)).all():
-            held = [drawn[j] if j in self.limits else own for j, own in enumerate(self.known)]
+            held = [
+                drawn[j] if j in self.limits else own.repeat(len(matrix)) for j, own in enumerate(self.known)
+            ]
             pairs = zip(numbers, schema.mended(drawn, held, sources, rng), strict=True)
             numbers = [np.where(is_met, first, second) for first, second in pairs]
             is_met = self._is_met(numbers)
@@ -200,10 +202,9 @@ class Evidence:
             return by_cell[own[-1]]
         level = len(column.atoms)
         if others is not None and by_cell[own[0]][level] > 0:
-            boxes = [box for box in self._parts.get(index, [{}]) if level in box.get(own[0], {level})]  # type: ignore[operator]
-            others = self._marginals_of_cells(
-                self._parts | {index: [box | {own[0]: {level}} for box in boxes]}
-            )[own[-1]]  # type: ignore[operator]
+            boxes: list[Any] = self._parts.get(index, [{}])
+            boxes = [box | {own[0]: {level}} for box in boxes if level in box.get(own[0], {level})]
+            others = self._marginals_of_cells(self._parts | {index: boxes})[own[-1]]
         return pooled(by_cell[own[0]][None], column.atom_numbers, None if others is None else others[None])[0]
 
 

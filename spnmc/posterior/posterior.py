@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from spnmc.columns.reading import read_cells, read_slabs
+from spnmc.errors import SpnmcError
 from spnmc.network.anatomy import circuit_size
 from spnmc.posterior import answers
 from spnmc.posterior.answers import Dependence, Marginal, Surprise
