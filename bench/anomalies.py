@@ -27,7 +27,7 @@ def by_spnmc(train: np.ndarray, test: np.ndarray, effort: str) -> np.ndarray:
     """A column that the normal rows make look binary would refuse any other value, so it is categorical."""
     is_binary = np.isin(train, (0, 1)).all(axis=0) & ~np.isin(test, (0, 1)).all(axis=0)
     kinds = dict.fromkeys(np.flatnonzero(is_binary).tolist(), "categorical")
-    return -timed_fit(train, effort=effort, kinds=kinds)[0].log_prob(test, threads=1)
+    return -timed_fit(train, effort=effort, kinds=kinds)[0].typicality(test, threads=1)
 
 
 def by_neighbours(train: np.ndarray, test: np.ndarray, effort: str) -> np.ndarray:

@@ -222,6 +222,17 @@ class Posterior(RowStreams):
         nats = mutual_information(self.schema, mixture, chosen, whole_number("bins", bins, 2, 256), threads)
         return Dependence(names, nats)
 
+    def typicality(
+        self, rows: Any, *, threads: int | None = None, read_options: ReadOptions | None = None
+    ) -> np.ndarray:
+        """A score for each row, lower for odder ones. Unlike `log_prob`, it depends on no unit or step."""
+        from spnmc.posterior.surprises import typicality
+
+        slabs = read_slabs(rows, self.schema, options=read_options)
+        return np.concatenate(
+            [typicality(self.schema, self.mixture, s.cells, s.numbers, threads) for s in slabs]
+        )
+
     def surprising(
         self,
         rows: Any = None,

@@ -45,6 +45,13 @@ class _Found(NamedTuple):
         return _Found(rows, folds, log_probs, concatenate([self.cells, other.cells]), numbers)
 
 
+def typicality(
+    schema: Schema, mixture: Mixture, cells: Cells, numbers: Numbers, threads: int | None
+) -> np.ndarray:
+    """The log-probability of the rows' cells, with what the far end of a column's map hides put back."""
+    return mixture.log_prob(cells, threads) + schema.log_remoteness(numbers).sum(axis=1)
+
+
 class Surprises:
     """A gross error in a training row would explain itself, so such a row meets a model that lacks it."""
 
@@ -92,9 +99,11 @@ class Surprises:
     def _scored(self, first_row: int, cells: Cells, numbers: Numbers, is_training: bool) -> _Found:
         rows = first_row + np.arange(cells.n_rows)
         folds = rows % FOLDS if is_training and self._states else np.full(len(rows), NEW)
-        log_probs = self._schema.log_remoteness(numbers).sum(axis=1)
+        log_probs = np.empty(len(rows))
         for fold in np.unique(folds).tolist():
-            log_probs[folds == fold] += self._judge(fold).log_prob(cells.take(folds == fold), self._threads)
+            own = folds == fold
+            part = cells.take(own), [values[own] for values in numbers]
+            log_probs[own] = typicality(self._schema, self._judge(fold), *part, self._threads)
         return _Found(rows, folds, log_probs, cells, numbers)
 
     def _least(self, parts: Iterable[_Found], n: int, n_cells: int) -> list[Surprise]:
