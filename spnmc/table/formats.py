@@ -15,7 +15,7 @@ import numpy as np
 
 from spnmc.errors import SpnmcError
 from spnmc.support.extras import require
-from spnmc.table.frames import FRAMES, pandas_index
+from spnmc.table.frames import FRAMES
 from spnmc.table.plain import Table
 from spnmc.table.sniffing import HEAD_ROWS, Expected, Row, find_layout
 from spnmc.table.source import Slab, Source, row_ranges, rows_per_slab
@@ -39,9 +39,9 @@ def open_parquet(path: Path) -> Source:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    def batches(size: int, names: list[str] | None) -> Iterator[Any]:
-        with pq.ParquetFile(path, metadata=metadata) as file:
-            yield from file.iter_batches(size, columns=names, use_threads=False)
+    def batches(size: int) -> Iterator[Any]:  # a data set would read far ahead
+        with pq.ParquetFile(path, metadata=metadata, pre_buffer=False) as file:
+            yield from file.iter_batches(size, use_threads=False)
 
     with _read_as("Parquet", path, pa.ArrowException):
         if path.is_dir():
@@ -67,39 +67,31 @@ def _parquet_folder(path: Path) -> Any:
 
 
 def open_dataset(dataset: Any, path: str = "") -> Source:
-    def batches(size: int, names: list[str] | None) -> Iterator[Any]:
-        in_turn = {"use_threads": False, "batch_readahead": 0, "fragment_readahead": 0}
-        return dataset.to_batches(columns=names, batch_size=size, **in_turn)
+    def batches(size: int) -> Iterator[Any]:
+        return dataset.to_batches(batch_size=size, use_threads=False, batch_readahead=0, fragment_readahead=0)
 
-    source = _open_batches(batches, dataset.schema, dataset.count_rows(), path)
-    return source if path else replace(source, container="arrow")
+    return _open_batches(batches, dataset.schema, dataset.count_rows(), path)
 
 
-def _open_batches(batches: Callable[..., Iterator[Any]], schema: Any, n_rows: int, path: str) -> Source:
+def _open_batches(batches: Callable[[int], Iterator[Any]], schema: Any, n_rows: int, path: str) -> Source:
     import pyarrow as pa
 
-    from spnmc.table import arrow
-
-    def parts(size: int, names: list[str] | None = None) -> Iterator[Any]:
+    def parts() -> Iterator[Any]:
         with _read_as("Parquet", path or "the data set", pa.ArrowException):
-            yield from (pa.Table.from_batches([batch]) for batch in batches(size, names) if len(batch))
+            for batch in filter(len, batches(rows_per_slab(len(schema)))):
+                yield pa.Table.from_batches([batch])
         if not n_rows:
             yield schema.empty_table()
 
     def slabs() -> Iterator[Slab]:
         done = 0
-        for part in parts(rows_per_slab(len(schema))):
+        for part in parts():
             yield FRAMES["arrow"].slab(part, range(done + 1, done + 1 + len(part)), [])
             done += len(part)
 
-    index = pandas_index(schema)
-    fields = [
-        (name, kind) for name, kind in zip(schema.names, schema.types, strict=True) if name not in index
-    ]
-    coded = [name for name, kind in fields if pa.types.is_dictionary(kind)]  # whose labels only rows give
-    first = dict(zip(coded, next(parts(1, coded)).select(coded).columns, strict=True)) if coded else {}
-    types = [arrow.type_of(first[n].chunk(0)) if n in first else arrow.described(kind) for n, kind in fields]
-    return Source("file", [name for name, _ in fields], [own.dtype for own in types], slabs, n_rows, path)
+    has_categories = any(map(pa.types.is_dictionary, schema.types))  # whose labels only rows give
+    head = FRAMES["arrow"].open(next(parts()) if has_categories else schema.empty_table())
+    return Source("file" if path else "arrow", head.names, head.dtypes, slabs, n_rows, path)
 
 
 def open_workbook(path: Path, options: ReadOptions, expected: Expected | None) -> Source:

@@ -7,7 +7,7 @@ cells is put back, so all else stays as it was. No library is imported until one
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 from importlib import import_module
@@ -107,10 +107,10 @@ class Plain(Frames):
 class Arrow(Frames):
     container = "arrow"
 
-    def _positions(self, frame: Any) -> Sequence[int]:
-        if index := pandas_index(frame.schema):
-            return [j for j, name in enumerate(frame.schema.names) if name not in index]
-        return range(frame.num_columns)
+    def _positions(self, frame: Any) -> list[int]:
+        """Of all columns but those under which pandas has stored an index."""
+        index = (frame.schema.pandas_metadata or {}).get("index_columns", [])
+        return [j for j, name in enumerate(frame.schema.names) if name not in index]
 
     def names(self, frame: Any) -> list[Name]:
         return list(map(frame.schema.names.__getitem__, self._positions(frame)))
@@ -138,11 +138,6 @@ class Arrow(Frames):
         import pyarrow as pa
 
         return pa.concat_tables(parts, promote_options="permissive")
-
-
-def pandas_index(schema: Any) -> list[str]:
-    """The names under which pandas has stored an index in an Arrow table. These are no columns."""
-    return [name for name in (schema.pandas_metadata or {}).get("index_columns", []) if isinstance(name, str)]
 
 
 def _whole(column: Any) -> Any:
