@@ -1,7 +1,7 @@
 """Readers of delimited text: their start-up, and their speed on long and wide files.
 
 Times are CPU seconds. spnmc's are of one pass over the slabs, with the layout worked out and numbers parsed.
-The last column turns off its one hand-written fast path, which is for lines of single digits.
+The last column turns off its fast paths: Arrow's reader, and its own for lines of single digits.
 """
 
 from __future__ import annotations
@@ -13,13 +13,21 @@ from collections import deque
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
+
 from bench import synthetic
 from bench.markdown import publish, table
 from bench.timing import run_command, timed
 from spnmc.table import ReadOptions, text, write_table
 from spnmc.table.containers import open_source
 
+
+def floats(n_rows: int, n_columns: int) -> np.ndarray:
+    return np.random.default_rng(0).normal(size=(n_rows, n_columns)).round(3)
+
+
 TABLES = {
+    "floats": (floats, 100_000, 20),
     "mixed": (synthetic.mixed, 1_000_000, 9),
     "binary": (synthetic.dense, 100_000, 100),
     "wide binary": (synthetic.dense, 20, 100_000),
@@ -41,7 +49,7 @@ def by_spnmc(path: Path) -> None:
 
 
 def by_csv_alone(path: Path) -> None:
-    with mock.patch.object(text, "_digit_matrix", return_value=None):
+    with mock.patch.object(text, "read_in_bulk", return_value=None):
         by_spnmc(path)
 
 

@@ -1,4 +1,4 @@
-"""Delimited text files, read a slab of lines at a time by Python's `csv`."""
+"""Delimited text files, read a slab of lines at a time."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from spnmc.errors import SpnmcError
+from spnmc.table.bulk import loses, read_in_bulk
 from spnmc.table.plain import Table
 from spnmc.table.sniffing import HEAD_ROWS, Expected, Layout, sniff
 from spnmc.table.source import MAX_COLUMNS, SLAB_CELLS, Fill, Slab, Source
@@ -27,10 +28,8 @@ from spnmc.table.values import (
     Spelling,
     Values,
     factorize,
-    is_large,
     is_numeric,
     is_temporal,
-    objects,
     parse_number,
     spelled_times,
     unescape_formula,
@@ -109,7 +108,8 @@ def open_text(path: Path, options: ReadOptions, expected: Expected | None) -> So
         if (size := size + len(line)) >= 2**19 and len(head) >= least:
             break
     layout = sniff(path, head, options, expected)
-    return text_source(path, layout, partial(_slabs, file, layout), file.notices)
+    slab_size = max(SLAB_CELLS // 2, min(500 * size // len(head), 2**23))
+    return text_source(path, layout, partial(_slabs, file, layout, slab_size), file.notices)
 
 
 def text_source(
@@ -143,37 +143,25 @@ def _ends_in_total(slab: Slab, layout: Layout) -> bool:
     return bool(_TOTAL.fullmatch(word.strip())) and word not in above
 
 
-def _slabs(file: TextFile, layout: Layout) -> Iterator[Slab]:
+def _slabs(file: TextFile, layout: Layout, size: int) -> Iterator[Slab]:
     done, is_first = 0, True
     unfinished: list[str] = []  # the lines of a row whose quoted cell goes on in the next piece
-    for text in chain(file.pieces(max(SLAB_CELLS // 2, min(1000 * layout.width, 2**23))), [""]):
+    for text in chain(file.pieces(size), [""]):
         if done < layout.lines_before_data:
             above = list(islice(io.StringIO(text, newline=""), layout.lines_before_data - done))
             text, done = text[sum(map(len, above)) :], done + len(above)
             if above and not text:
                 continue
-        if not unfinished and (digits := _digit_matrix(text, layout)) is not None:
-            fill = partial(_fill_digits, digits, layout)
-            yield Slab(digits, range(done + 1, done + 1 + len(digits)), fill)
-            done += len(digits)
+        if not unfinished and (values := read_in_bulk(text, layout)) is not None:
+            n_read = len(values if isinstance(values, np.ndarray) else values[0])
+            yield Slab(values, range(done + 1, done + 1 + n_read), partial(_fill_text, text, layout))
+            done += n_read
         elif text or unfinished or is_first:  # a file of no rows is one empty slab
             lines = unfinished + lines_of(text)
             cells, numbers, n_read = _split(lines, done, layout, file.path, is_last=not text)
             done, unfinished = done + n_read, lines[n_read:]
-            yield text_slab(list(map(unescape_formula, cells)) if "'" in text else cells, numbers, layout)
+            yield text_slab(cells, numbers, layout)
         is_first = False
-
-
-def _digit_matrix(text: str, layout: Layout) -> np.ndarray | None:
-    """Lines of single digits all have one length, so they need no parsing."""
-    line = (layout.separator.join("0" * layout.width) + ("\r\n" if text[-2:] == "\r\n" else "\n")).encode()
-    if not text or len(text) % len(line) or not (text.isascii() and line.isascii()):
-        return None
-    zeros = np.frombuffer(line, np.uint8)
-    offsets = np.frombuffer(text.encode(), np.uint8).reshape(-1, len(line)) - zeros
-    if (offsets.max(axis=0) > np.where(zeros == ord("0"), 9, 0)).any():
-        return None
-    return offsets[:, : 2 * layout.width].view("<u2").astype(np.uint8)
 
 
 def _split(lines: list[str], done: int, layout: Layout, path: Path, is_last: bool) -> tuple[Any, Any, int]:
@@ -207,7 +195,7 @@ def _split(lines: list[str], done: int, layout: Layout, path: Path, is_last: boo
             cells += row
             used += 1
             numbers.append(done + used)
-    return cells, numbers, used
+    return list(map(unescape_formula, cells)) if "'" in "".join(lines) else cells, numbers, used
 
 
 def _are_rows(lines: list[str], layout: Layout) -> bool:
@@ -260,13 +248,15 @@ def _plain_numbers(cells: list[str], spelling: Spelling) -> np.ndarray | None:
     except ValueError:
         return None
     text = " ".join(distinct).replace(",", ".")
-    if "_" in text or LEADING_ZERO.search(text) or ("nan" not in spelling.missing and "nan" in text.lower()):
-        return None
-    return None if is_large(numbers) else numbers[places]
+    return (
+        None
+        if "_" in text or LEADING_ZERO.search(text) or loses(numbers, text, spelling)
+        else numbers[places]
+    )
 
 
-def _fill_digits(digits: np.ndarray, layout: Layout, fills: dict[int, Fill]) -> Table:
-    return _fill(objects("0123456789")[digits.ravel()], layout, fills)
+def _fill_text(text: str, layout: Layout, fills: dict[int, Fill]) -> Table:
+    return _fill(_split(lines_of(text), 0, layout, Path(), is_last=True)[0], layout, fills)
 
 
 def _fill(cells: Values, layout: Layout, fills: dict[int, Fill]) -> Table:
