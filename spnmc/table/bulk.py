@@ -90,5 +90,5 @@ def _by_arrow(text: str, n_lines: int, layout: Layout) -> np.ndarray | list[Valu
         distinct, places = factorize(list(map(unescape_formula, batch[j].dictionary.to_pylist())))
         if max(map(len, distinct)) > csv.field_size_limit():
             return None
-        columns[j] = Coded(distinct, places[np.from_dlpack(batch[j].indices)])
+        columns[j] = Coded(distinct, places[np.from_dlpack(batch[j].indices).astype(np.intp)])
     return [columns[j] for j in range(layout.width)]
