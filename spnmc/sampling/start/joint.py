@@ -14,6 +14,7 @@ from spnmc.sampling.region_tree import RegionTree, children_of
 from spnmc.sampling.seating import Seating
 
 MOST_MISSING = 0.6  # of a cell in a joint leaf. With more, its fills would barely move
+LEAST_CORRELATION, MOST_SCREENED = 0.2, 10**8  # with some other cell; and products summed to find that
 FIRST_KAPPA, FIRST_EXCESS = 0.2, 10.0  # nu - d - 1
 
 
@@ -23,9 +24,23 @@ def can_join(sample: Cells) -> np.ndarray:
     return np.append(np.zeros(CellLayout.of(sample).n_discrete, bool), is_dense)
 
 
+def _are_correlated(sample: Cells) -> np.ndarray:
+    """Whether each cell is real, and follows another real one. Others do better beside their labels."""
+    z = sample.reals[: max(200, MOST_SCREENED // sample.reals.shape[1] ** 2)].clip(-3, 3)
+    is_seen = ~np.isnan(z)
+    z = np.nan_to_num(z - np.nansum(z, axis=0) / is_seen.sum(axis=0).clip(1))
+    z /= np.linalg.norm(z, axis=0) + 1e-30
+    strongest = [
+        np.sort(np.abs(part.T @ z))[:, -2:][:, 0] for part in np.array_split(z, z.shape[1] // 512 + 1, axis=1)
+    ]
+    return np.append(
+        np.zeros(CellLayout.of(sample).n_discrete, bool), np.concatenate(strongest) > LEAST_CORRELATION
+    )
+
+
 def gathered(tree: RegionTree, sample: Cells, most: int) -> RegionTree:
     """The tree with its real cells in the root; past `most`, neighbours share new children of it."""
-    joins, parent, home = can_join(sample), tree.parent.tolist(), tree.home.copy()
+    joins, parent, home = can_join(sample) & _are_correlated(sample), tree.parent.tolist(), tree.home.copy()
     is_real = np.arange(len(home)) >= CellLayout.of(sample).n_discrete
     cells = np.flatnonzero(joins)
     if len(cells) < 2:
