@@ -12,6 +12,7 @@ from spnmc.sampling.region_tree import RegionTree
 from tests.exactness import moves
 from tests.exactness.cases import KINDS, joint_case, reference_case, structured_case
 from tests.exactness.enumeration import MOST_VARIATION, estimate_from, run_compiled, run_moves, run_precisely
+from tests.exactness.groups import run_group_move
 from tests.exactness.moves import SAMPLERS, TWO_BLOCKS
 from tests.exactness.states import cells_of, flat_prior
 from tests.oracle import REFERENCE_CASES, Learned
@@ -64,6 +65,11 @@ def test_a_batch_of_two_blocks(name, kind):
 def test_the_learned_prior(name, kind, sampler, column_move):
     schedule = [SAMPLERS[sampler], moves.weights] * 2 + [column_move]
     assert not run_moves(structured_case(name, kind), schedule, n_draws=1500).outliers
+
+
+@pytest.mark.parametrize("move", [moves.tables, moves.split_merge])
+def test_moves_of_groups(move):
+    assert not run_group_move(move).outliers
 
 
 def draws_of(case, sampler, sweeps, thin):

@@ -9,9 +9,10 @@ import pytest
 from spnmc.circuit.circuit import Circuit
 from spnmc.kernels.base.struct import CHUNK, LANES
 from spnmc.kernels.network.structs import Draw
+from spnmc.sampling.moves.groups import GroupMoves
 from spnmc.sampling.seating import NARROW_PRODUCTS, Seating
 from tests.exactness import moves
-from tests.exactness.cases import COINS, KINDS, REGION_TREE, WEIGHTED_GRAPH, mixed_leaves
+from tests.exactness.cases import COINS, KINDS, REGION_TREE, WEIGHTED_GRAPH, joint_model, mixed_leaves
 from tests.exactness.states import cells_of, draw_state, network_of, read, seat
 from tests.oracle import Beta, Model, binary_rows
 
@@ -44,6 +45,21 @@ def test_when_the_network_is_repacked_changes_nothing(kind, partitions, sampler)
         for seating in seldom, often:
             moves.weights(seating, model)
     assert_same(seldom, often)
+
+
+@pytest.mark.parametrize("pool", ["products", "edges"])
+@pytest.mark.parametrize("model", [Model(mixed_leaves(), "dag", REGION_TREE, 2.0, 5.0), joint_model()])
+def test_a_group_that_waits_for_room_moves_as_if_it_had_not(model, pool):
+    roomy, cramped = twins(model, 70)
+    groups, n_repacked = [GroupMoves(roomy), GroupMoves(cramped)], 0
+    for turn in range(60):
+        net = cramped.net
+        setattr(net, f"max_{pool}", getattr(net, f"n_{pool}") + turn % 8)
+        for moved in groups:
+            moved.move_tables(4) if turn % 2 else moved.split_and_merge(20, 50)
+        n_repacked += cramped.net is not net
+    assert n_repacked > 10
+    assert_same(roomy, cramped)
 
 
 @pytest.mark.parametrize("partitions", PARTITIONS)

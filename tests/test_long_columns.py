@@ -43,6 +43,7 @@ def holed_state(structure, kind, n_rows=150):
 def test_shelves_and_chunks_make_the_same_moves(structure, kind, sampler):
     model, state = holed_state(structure, kind)
     schedule = [sampler, moves.weights, moves.leaf_priors] + [moves.columns] * (structure == "learned")
+    schedule += [moves.tables, moves.split_merge] * (kind == "dag" and structure != "graph")
 
     def run():
         seating = seat(state, random.Random(1))

@@ -1,5 +1,6 @@
 """The harnesses fail on samplers that are wrong in the ways that are easy to get wrong."""
 
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -7,9 +8,10 @@ import pytest
 
 from spnmc.kernels.mcmc.hyper import count_tables, resample_beta
 from spnmc.sampling.moves import columns, joint_priors, leaf_priors, weights
-from tests.exactness import driver
+from tests.exactness import driver, moves
 from tests.exactness.cases import reference_case
 from tests.exactness.enumeration import MOST_VARIATION, run_precisely
+from tests.exactness.groups import run_group_move
 from tests.exactness.moves import SAMPLERS
 from tests.exactness.scenarios import SCENARIOS
 
@@ -80,3 +82,36 @@ def test_geweke_sees_fills_set_to_a_fixed_guess():
 def test_geweke_sees_a_wishart_prior_with_the_wrong_freedom(monkeypatch):
     monkeypatch.setattr(joint_priors, "FREEDOM", 7.0)
     assert "joint (2, 3, 4) trace" in replace(SCENARIOS["dag-joint-priors"], n_chains=300).run()
+
+
+@contextmanager
+def scaled(values, factor):
+    """For a moment. A power of two, so that the values come back bit for bit."""
+    values *= factor
+    yield
+    values /= factor
+
+
+def whole_edges_as_tables(seating, model):
+    with scaled(seating.net.scope_alpha, 2.0**-40):
+        moves.tables(seating, model)
+
+
+def splits_without_gamma(seating, model):
+    with scaled(seating.net.scope_gamma, 1 / model.gamma):
+        moves.split_merge(seating, model)
+
+
+def test_geweke_sees_whole_edges_moved_as_tables():
+    scenario = replace(SCENARIOS["dag-tables-mixed"], moves=[whole_edges_as_tables], n_chains=300)
+    assert "edges" in scenario.run()
+
+
+def test_geweke_sees_splits_without_gamma():
+    scenario = replace(SCENARIOS["dag-split_merge-mixed"], moves=[splits_without_gamma], n_chains=300)
+    assert "products" in scenario.run()
+
+
+@pytest.mark.parametrize("move", [whole_edges_as_tables, splits_without_gamma])
+def test_enumeration_sees_wrong_moves_of_groups(move):
+    assert run_group_move(move).outliers

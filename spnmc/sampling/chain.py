@@ -19,6 +19,7 @@ from spnmc.sampling.seating import Seating
 from spnmc.sampling.start.clusters import start
 
 STEP_SECONDS = 0.1
+FEW_CELLS, FEWEST_BATCHES = 32, 12  # such short rows are mostly accepted even if so much of the table is out
 
 
 class Chain:
@@ -100,6 +101,12 @@ class Chain:
             return self.settings.batch_size
         if self.settings.sampler == "mh":
             return LANES
+        if (
+            self.settings.partitions != "random"
+            and self.cells.n_columns <= FEW_CELLS
+            and n_rows < ROWS_TO_FILL_LANES
+        ):
+            return min(max(n_rows // FEWEST_BATCHES, 1), LANES)
         if self.settings.partitions == "random" or n_rows < ROWS_TO_FILL_LANES:
             return min(max(n_rows * LANES // ROWS_TO_FILL_LANES, 1), LANES)
         # A larger batch shares more work, but its proposals are accepted less often.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from concurrent.futures import Executor
 from typing import Any
 
@@ -165,6 +166,16 @@ class Seating:
         if grew:
             self.replace(self.dismantle(), self.paths)
         return walk.cursor == walk.span
+
+    def with_room(self, move: Callable[[Paths], int]) -> None:
+        """Call a move until it no longer returns NEEDS_ROOM, with more room each time."""
+        grew = False
+        while move(self._paths) == NEEDS_ROOM:
+            grow(self.net)
+            self._fit_memory()
+            grew = True
+        if grew:
+            self.replace(self.dismantle(), self.paths)
 
     def sweep(self, batch_size: int, blind: bool = False, rows: range | None = None) -> None:
         """One whole pass."""

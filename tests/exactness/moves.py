@@ -10,6 +10,7 @@ from spnmc.run.record import ChainRecord
 from spnmc.run.settings import Settings
 from spnmc.sampling.chain import Chain
 from spnmc.sampling.moves.columns import move_columns
+from spnmc.sampling.moves.groups import GroupMoves
 from spnmc.sampling.moves.joint_priors import resample_joint_priors
 from spnmc.sampling.moves.leaf_priors import resample_leaf_priors
 from spnmc.sampling.moves.weights import resample_weights
@@ -40,6 +41,15 @@ def weights(seating, model):
     """Beta, and whichever of alpha and gamma the model gives a prior."""
     infers_gamma = model.kind == "dag" and isinstance(model.gamma, GammaPrior)
     resample_weights(seating, isinstance(model.alpha, GammaPrior), infers_gamma)
+
+
+def tables(seating, model):
+    GroupMoves(seating).move_tables(n_tries=3)
+
+
+def split_merge(seating, model):
+    """Some attempts are on more rows than are cheap."""
+    GroupMoves(seating).split_and_merge(n_attempts=10, cheap_rows=4)
 
 
 def leaf_priors(seating, model, rounds=3):

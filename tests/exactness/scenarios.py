@@ -22,6 +22,8 @@ from tests.exactness.moves import (
     columns_in_pairs,
     joint_priors,
     leaf_priors,
+    split_merge,
+    tables,
     weights,
 )
 from tests.oracle import Learned, Model
@@ -93,3 +95,22 @@ def _joint_scenarios():
 
 
 SCENARIOS |= {f"dag-joint-{name}": scenario for name, scenario in _joint_scenarios()}
+
+
+def _group_scenarios():
+    """The middle scope of the deep tree has urns both above and below it."""
+    models = {
+        "deep": Model(COINS[:4], "dag", REGION_TREE, alpha_by_size, gamma_by_size),
+        "mixed": Model(MIXED, "dag", MIXTURE_TREE, 1.5, 2.0),
+        "joint": joint_model(),
+    }
+    for name, model in models.items():
+        for move in (tables, split_merge):
+            n_chains = 250 if name == "joint" else 400
+            yield (
+                f"{move.__name__}-{name}",
+                Scenario(model, [move], "products", 3, n_rows=12, n_chains=n_chains),
+            )
+
+
+SCENARIOS |= {f"dag-{name}": scenario for name, scenario in _group_scenarios()}

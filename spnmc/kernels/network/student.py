@@ -60,13 +60,12 @@ def cell_log_likelihood(net: Network, real: int, n: float, total: float, squares
 
 
 @routine
-def real_log_evidence(net: Network, real: int, n: float, total: float, squares: float) -> float:
+def real_log_normaliser(net: Network, real: int, n: float, total: float, squares: float) -> float:
     _, kappa, shape, rate = posterior_of(net, real, n, total, squares)
-    _, prior_kappa, prior_shape, prior_rate = posterior_of(net, real, 0.0, 0.0, 0.0)
-    return (
-        math.lgamma(shape)
-        - math.lgamma(prior_shape)
-        + prior_shape * math.log(prior_rate)
-        - shape * math.log(rate)
-        + 0.5 * (math.log(prior_kappa / kappa) - n * math.log(2.0 * math.pi))
-    )
+    return math.lgamma(shape) - shape * math.log(rate) - 0.5 * math.log(kappa)
+
+
+@routine
+def real_log_evidence(net: Network, real: int, n: float, total: float, squares: float) -> float:
+    gain = real_log_normaliser(net, real, n, total, squares) - real_log_normaliser(net, real, 0.0, 0.0, 0.0)
+    return gain - 0.5 * n * math.log(2.0 * math.pi)
