@@ -11,10 +11,11 @@ from scipy import special, stats
 
 from spnmc.kernels.base.jit import kernel
 from spnmc.kernels.base.maths import NEGLIGIBLE, exp2, log2, log_gamma, precise_log
-from spnmc.kernels.base.rng import fill_uniform, log_beta_variate, log_gamma_variate, normal, uniform
+from spnmc.kernels.base.rng import log_beta_variate, log_gamma_variate, normal, uniform
 from spnmc.kernels.base.simd import load_chunk, load_lanes, permute, shifted, store
 from spnmc.kernels.base.struct import CHUNK, LANES, Float32s, Float64s, Int32s, Struct
 from spnmc.kernels.mcmc.hyper import draw_tables
+from spnmc.kernels.passes.downward import fill_shares
 
 SIZE = 4096 * CHUNK
 LOG2, EXP2, PRECISE_LOG, LOG_GAMMA, UNIFORM, NORMAL, LOG_GAMMA_VARIATE, LOG_BETA_VARIATE = range(8)
@@ -25,6 +26,7 @@ class Numbers(Struct):
     single: Float32s
     double: Float64s
     places: Int32s
+    random_halves: Int32s
 
 
 @kernel
@@ -49,7 +51,7 @@ def _fill(numbers, variate, shape, count):
 @kernel
 def _fill_by_lanes(numbers):
     for start in range(0, SIZE, LANES):
-        fill_uniform(numbers, shifted(numbers.double, start))
+        fill_shares(numbers, shifted(numbers.single, start))
 
 
 @kernel
@@ -136,10 +138,11 @@ def test_uniforms_are_open_even_and_independent():
     assert stats.chisquare(cells.ravel()).pvalue > 1e-5
 
 
-def test_a_vector_of_uniforms_continues_the_stream():
-    numbers = Numbers(random_state=7, double=np.zeros(SIZE))
+def test_a_vector_of_uniforms():
+    numbers = Numbers(random_state=7, single=np.zeros(SIZE), random_halves=np.zeros(LANES))
     _fill_by_lanes(numbers)
-    assert np.array_equal(numbers.double, drawn(UNIFORM))
+    assert_uniform(numbers.single)
+    assert_uniform((numbers.single[::2] + numbers.single[1::2]) % 1)  # the two halves of a word
 
 
 @pytest.mark.parametrize(("strength", "n_rows"), [(0.5, 3), (0.5, 6), (0.01, 5000), (3, 40), (30, 3000)])

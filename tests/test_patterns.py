@@ -43,7 +43,8 @@ def table_of(rng, n_rows):
 
 def proposals(net, walk, n_rows):
     steps = walk.step_product[: 2 * n_rows * (net.max_steps + CHUNK)].reshape(n_rows, 2, -1)
-    return steps[:, 1, : net.max_steps].copy(), walk.slot_log_ratio[:n_rows].copy(), walk.slot_log_prob.copy()
+    ratios = walk.piece_log_ratio[:: net.max_steps][:n_rows]
+    return steps[:, 1, : net.max_steps].copy(), ratios.copy(), walk.slot_log_prob.copy()
 
 
 def batch(alpha, n_rows, kind="dag"):
@@ -63,7 +64,7 @@ def test_sharing_changes_no_proposal(alpha, n_rows):
     paths, log_ratio, log_prob = proposals(net, walk, n_rows)
 
     rows.n_marked, rows.scope_top[:], walk.next_tile[0] = 0, ROOT, 0
-    walk.slot_log_prob[:] = walk.slot_log_ratio[:] = 0
+    walk.slot_log_prob[:] = walk.piece_log_ratio[:] = 0
     propose_tiles(net, rows, fit_values(Values(), net), walk)
     plain_paths, plain_ratio, plain_prob = proposals(net, walk, n_rows)
     np.testing.assert_allclose(log_prob, plain_prob, atol=1e-4)

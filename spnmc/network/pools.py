@@ -31,7 +31,7 @@ POOLS: dict[str, dict[str, int]] = {
     "leaves": {"leaf_count": CHUNK, "leaf_weight": CHUNK},
     "lines": {"label_count": CHUNK},
     "moments": {"leaf_moment": 3, "leaf_student": 4},
-    "joints": {"leaf_cross": 1, "leaf_joint": 1, "leaf_root": 1},
+    "joints": {"leaf_cross": 1, "leaf_joint": 1, "leaf_root": 1, "leaf_spread": 1},
 }
 del POOLS["scopes"]["scope_mask"]  # its width depends on the table
 
@@ -190,7 +190,7 @@ def pack(net: Network) -> tuple[Draw, Packing]:
         "leaf": packing.n_leaves,
     }
     if not packing.has_missing:
-        draw.leaf_missing = ()
+        draw.leaf_missing = draw.leaf_missing[:0]
     arrays = {name: getattr(draw, name)[: used[pool]].copy() for name, pool in pools.items()}
     if len(net.joint_prior):  # then the tree is fixed, and no partition's number changes
         arrays["partition_joint"] = net.partition_joint[: net.n_partitions].copy()

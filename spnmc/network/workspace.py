@@ -9,6 +9,8 @@ from spnmc.kernels.base.struct import CHUNK, LANES
 from spnmc.kernels.network.structs import BUCKETS_PER_ROW, CellArrays, Network, Rows, Values, Walk
 from spnmc.kernels.passes.upward import ONE_PASS_CHILDREN
 
+PIECE_STEPS = 6  # each piece of a proposal costs about two steps more
+
 
 def table_of(cells: Cells) -> CellArrays:
     return CellArrays(
@@ -46,11 +48,12 @@ def fit_rows(rows: Rows, net: Network) -> Rows:
 
 def fit_values(values: Values, net: Network) -> Values:
     """Make `values` large enough for this network."""
-    n_products, n_scopes, n_cells = len(net.product_count), len(net.scope_size), 2 * net.n_features + CHUNK
+    n_products, n_scopes = len(net.product_count), len(net.scope_size)
+    n_cells = 2 * (net.n_features + net.n_columns - net.n_discrete) + CHUNK
     values.allocate(
         keep=False,
         product_value=n_products * LANES,
-        member_exponent=(n_products + 3) * LANES,  # leaves are summed for four products at a time
+        member_exponent=(n_products + 2) * LANES,  # leaves are summed for three products at a time
         child_terms=2 * ONE_PASS_CHILDREN * LANES,
         urn_value=len(net.urn_size) * LANES,
         urn_unborn=len(net.urn_size) * LANES * net.in_tree_model,
@@ -64,12 +67,16 @@ def fit_values(values: Values, net: Network) -> Values:
         active_weight=n_cells,
         label_terms=2 * LANES * CHUNK,
         log_prob=LANES,
+        random_halves=LANES,
         threshold=LANES,
         uniform=LANES,
         pending=LANES,
+        **dict.fromkeys(("step_list", "step_top", "top_place"), net.max_steps),
     )
     if len(net.joint_prior):
         values.allocate_joint()
+        size = net.partition_joint.max()
+        values.allocate(n_observed=LANES, lane_matrix=size * (size + 2) * LANES, lane_inverse=size * LANES)
     return values
 
 
@@ -81,13 +88,18 @@ def fit_walk(walk: Walk, net: Network, rows: Rows) -> Walk:
         next_tile=1,
         path_length=2 * n_slots + 1,
         **dict.fromkeys(("step_product", "step_urn", "step_edge"), n_steps),
-        **dict.fromkeys(("n_changes", "slot_lane", "slot_key", "twin_row", "twin_original"), n_slots),
+        **dict.fromkeys(("slot_lane", "slot_key", "twin_row", "twin_original"), n_slots),
         **dict.fromkeys(("group_start", "twin_start"), rows.n_tiles + 1),
+        **dict.fromkeys(("tree_scope", "tree_parent", "tree_first_child"), net.max_steps),
         bucket_slot=BUCKETS_PER_ROW * n_slots,
         **dict.fromkeys(("group_product", "group_lanes"), n_slots * net.max_steps + 1),
     )
+    # A blind proposal is one piece, which changes every step.
     walk.changed_step = np.tile(np.arange(net.max_steps, dtype=np.int32), n_slots)
-    walk.step_is_blind = np.zeros(n_steps, np.uint8)
+    walk.n_changes = np.full(n_slots, net.max_steps, np.int32)
+    walk.piece_end = np.full(n_slots * net.max_steps, net.max_steps, np.int32)
+    walk.piece_steps, walk.piece_log_ratio = PIECE_STEPS, np.zeros(n_slots * net.max_steps)
+    walk.step_is_blind, walk.step_is_kept = np.zeros((2, n_steps), np.uint8)
     walk.slot_has_unborn = np.ones(n_slots, np.int32)
-    walk.slot_log_ratio, walk.slot_log_prob = np.zeros(n_slots), np.zeros(n_slots)
+    walk.slot_log_prob = np.zeros(n_slots)
     return walk

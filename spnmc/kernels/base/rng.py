@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from spnmc.kernels.base.jit import inline, routine
-from spnmc.kernels.base.struct import LANES
 
 Stream = Any  # a struct with a `random_state`
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # unsigned, since LLVM assumes that signed numbers never wrap
@@ -35,15 +34,6 @@ def _fraction(bits: Any) -> float:
 def uniform(stream: Stream) -> float:
     """Strictly between 0 and 1."""
     return _fraction(random_bits(stream))
-
-
-@routine
-def fill_uniform(stream: Stream, array: Any) -> None:
-    """The next uniform for each lane. No turn waits for another, so LLVM makes vectors of this loop."""
-    state = np.uint64(stream.random_state)
-    for lane in range(LANES):
-        array[lane] = _fraction(scramble(state + np.uint64(lane + 1) * GOLDEN))
-    stream.random_state = np.int64(state + np.uint64(LANES) * GOLDEN)
 
 
 @routine

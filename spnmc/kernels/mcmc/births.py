@@ -1,6 +1,7 @@
 """Finish a proposal from the live urns: choose among vacant products, and give birth to new ones."""
 
 import math
+from typing import Any
 
 from spnmc.kernels.base.jit import routine
 from spnmc.kernels.base.rng import uniform
@@ -76,25 +77,49 @@ def break_stick(net: Network, product: int) -> None:
 
 
 @routine
+def _resolve(net: Network, urn: int, template: int) -> int:
+    """One of the vacant or unborn products that a proposal's template, or NONE, stands for."""
+    partition = NONE if template == NONE else net.product_partition[template]
+    weight, _ = scan_vacant(net, urn, partition, math.inf)
+    _, product = scan_vacant(net, urn, partition, uniform(net) * weight)
+    if product == NONE:
+        product = give_birth(net, net.urn_scope[urn], partition)
+        mark_vacant(net, product)
+    return product
+
+
+@routine
+def complete_piece(net: Network, walk: Walk, path: int, steps: Any, n_steps: int) -> None:
+    """Put a real product at these steps of a proposal in a fixed network."""
+    first = first_step(net, path)
+    for entry in range(n_steps):
+        step = first + steps[entry]
+        if net.product_is_template[walk.step_product[step]]:
+            walk.step_product[step] = product = _resolve(net, walk.step_urn[step], walk.step_product[step])
+            for child in range(net.product_n_urns[product]):
+                walk.step_urn[first + walk.tree_first_child[steps[entry]] + child] = (
+                    net.product_urn[product] + child
+                )
+
+
+@routine
 def complete_path(net: Network, rows: Rows, walk: Walk, slot: int, path: int) -> None:
     """Copy the slot's proposal into `path`, with a real product at every step."""
     first, depth, proposed = begin_path(net, walk, path), 0, first_step(net, 2 * slot + 1)
     while depth < walk.path_length[path]:
-        step, partition = first + depth, NONE
+        step = first + depth
         urn = walk.step_urn[step]
         if walk.step_is_blind[step]:
             product = draw_from_urn(net, urn)
+            if product == NONE:
+                product = give_birth(net, net.urn_scope[urn], NONE)
+                if not walk.is_blind:
+                    mark_vacant(net, product)
         else:
             product = walk.step_product[proposed]
             proposed += 1
             if product == NONE or net.product_is_template[product]:
-                partition = NONE if product == NONE else net.product_partition[product]
-                weight, _ = scan_vacant(net, urn, partition, math.inf)
-                _, product = scan_vacant(net, urn, partition, uniform(net) * weight)
-        if product == NONE:
-            product = give_birth(net, net.urn_scope[urn], partition)
-            if not walk.is_blind:
-                mark_vacant(net, product)
+                product = _resolve(net, urn, product)
         if net.is_open:
             gather_product(net, rows, slot, product)
         take_step(net, walk, path, step, product)

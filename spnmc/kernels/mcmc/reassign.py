@@ -9,6 +9,7 @@ import numpy as np
 from spnmc.kernels.base.jit import kernel, routine
 from spnmc.kernels.base.rng import random_bits
 from spnmc.kernels.mcmc.batch import count_groups, group_steps, put_back, take_out
+from spnmc.kernels.mcmc.pieces import list_steps
 from spnmc.kernels.mcmc.propose import propose_unclaimed
 from spnmc.kernels.mcmc.settle import settle_row
 from spnmc.kernels.mcmc.twins import order_twins
@@ -77,6 +78,8 @@ def reassign_rows(
                 for slot in range(rows.n_rows if net.is_open else 0):
                     read_path(net, paths, rows.row[slot], walk, 2 * slot)  # now its blind steps are known
                 freeze(net)
+                if net.is_fixed:
+                    list_steps(net, walk)
                 find_patterns(net, rows, tiles_of(walk.n_distinct))
                 walk.batch_seed = np.int64(random_bits(net))  # type: ignore[assignment]
                 walk.next_tile[0] = 0

@@ -28,7 +28,7 @@ from spnmc.kernels.base.struct import CHUNK, HALF, LANES
 from spnmc.kernels.network.labels import count_and_predict_labels, count_labels
 from spnmc.kernels.network.nodes import mark_stale
 from spnmc.kernels.network.rows import cell_bits, lanes_of, real_place
-from spnmc.kernels.network.structs import SMALLEST_SHARE, Network, Rows
+from spnmc.kernels.network.structs import SMALLEST_SHARE, ULP, Network, Rows
 from spnmc.kernels.network.student import cell_log_likelihood, student_of
 from spnmc.kernels.network.wishart import count_joint, refresh_joint, weigh_joint
 
@@ -159,4 +159,5 @@ def _refresh_reals(net: Network, product: int) -> None:
         student[0], student[1], student[2], student[3] = student_of(
             net, real, moment[0], moment[1], moment[2]
         )
+        student[2] *= -ULP
         leaf += 1

@@ -29,6 +29,7 @@ NONE = -1
 ROOT = 0  # the root's scope, and its sum node
 SMALLEST_SHARE = 1e-12  # a floor on beta in float32 passes, so that no sum node's value underflows
 
+ULP = 2.0**-23  # of a float32 between 1 and 2
 SHELF_HEADER = 2  # lines
 
 DONE, NEEDS_ROOM, NEEDS_PROPOSALS = 0, 1, 2  # why a kernel returned
@@ -236,13 +237,14 @@ class Network(JointWork):
     n_moments: int
     max_moments: Constant
     leaf_moment: Float64s  # [real leaves, (n, sum, sum of squares)]
-    leaf_student: Float32s  # [real leaves, (centre, sharpness, power, log2 peak)]
+    leaf_student: Float32s  # [real leaves, (centre, sharpness, -power * ULP, log2 peak)]
 
     n_joints: int
     max_joints: Constant
     leaf_cross: Float64s  # [cells, cells] of each joint leaf: above the diagonal, the sums of products
     leaf_joint: Float64s  # this and the next are what it predicts: see `joint`
     leaf_root: Float32s
+    leaf_spread: Float32s  # the same, if it has fills: see `spread`
 
     column_scratch: Int32s  # [columns + 2]
     mask_scratch: Int64s  # [words]
@@ -299,11 +301,18 @@ class Values(JointWork):
     active_cell: Float32s  # [cells of one partition that are not 0 in every lane, LANES]
     active_weight: Int32s  # their places among a product's `leaf_weight`
     label_terms: Float32s  # [(mantissa, exponent), LANES, CHUNK] of one shelf
+    n_observed: Int32s  # [LANES] of a joint leaf's cells
+    lane_matrix: Float32s  # [cells, cells + 2, LANES] its spread, as each lane eliminates it
+    lane_inverse: Float32s  # [cells, LANES] -1 / pivot, or 0 for a missing cell
     scope_pick: Int32s  # [scopes, LANES] a draw from each lane's shared mixture
     scope_unspent: Int32s  # one bit for each lane whose pick is drawn and not yet used
+    random_halves: Int32s  # [LANES]
     threshold: Float32s  # [LANES]
     uniform: Float32s  # [LANES] what decides the current step of each path being drawn
     pending: Int32s  # [LANES] those of them whose step does not take its urn's first edge
+    step_list: Int32s  # [max_steps] this and the next two are scratch for cutting a proposal into pieces
+    step_top: Int32s
+    top_place: Int32s
 
 
 class Paths(Struct):
@@ -347,18 +356,26 @@ class Walk(Struct):
     twin_row: Int64s
     twin_original: Int32s
 
+    n_steps: int  # this and the next three are of a fixed network's tree
+    tree_scope: Int32s  # [steps]
+    tree_parent: Int32s
+    tree_first_child: Int32s
+
     path_length: Int32s
     step_product: Int32s  # [paths, max_steps + CHUNK]
     step_urn: Int32s
     step_edge: Int32s  # its place in the urn, when last seen
     step_is_blind: Bytes  # drawn from the urn alone, so that the urn's factor cancels
+    step_is_kept: Bytes  # a changed step with the same product in both paths, whose leaves cancel
     group_start: Int32s  # [tiles + 1] offsets. A group is a tile's old steps that share a product
     group_product: Int32s
     group_lanes: Int32s  # one bit for each row
-    n_changes: Int32s  # [slots] steps whose edge differs between the two paths; -1 for all
+    n_changes: Int32s  # [slots] steps whose edge differs between the two paths
     changed_step: Int32s  # [slots, max_steps]
     slot_has_unborn: Int32s  # wide, so that two tiles share no cache line
-    slot_log_ratio: Float64s  # log2 q(old) / q(new)
+    piece_steps: int  # a piece has at least so many, if the proposal has
+    piece_end: Int32s  # this and the next are beside a piece's first `changed_step`
+    piece_log_ratio: Float64s  # log2 q(old) / q(new)
     slot_log_prob: Float64s
 
 

@@ -27,6 +27,7 @@ from spnmc.kernels.network.joint import (
     write_leaf,
 )
 from spnmc.kernels.network.rows import real_place
+from spnmc.kernels.network.spread import judge_spread, write_spread
 from spnmc.kernels.network.structs import Network, Rows
 
 
@@ -107,7 +108,15 @@ def refresh_joint(net: Network, product: int) -> None:
     leaf = shifted(net.leaf_joint, net.product_joint[product])
     for place in range(size):
         centre_of(leaf, size)[place] = net.joint_vector[place]
-    write_leaf(net, size, dof, leaf, shifted(net.leaf_root, net.product_joint[product]), net.has_fills != 0)
+    root, spread = (
+        shifted(net.leaf_root, net.product_joint[product]),
+        shifted(net.leaf_spread, net.product_joint[product]),
+    )
+    if net.has_fills:
+        write_spread(net, size, dof, spread)
+    write_leaf(net, size, dof, leaf, root, False)
+    if net.has_fills and not judge_spread(net, size, spread):
+        write_leaf(net, size, predict_in_order(net, product), leaf, root, True)
 
 
 @routine

@@ -1,15 +1,41 @@
 """The downward pass: one lane's draw of a product from an urn, given an upward pass."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 from spnmc.kernels.base.jit import inline, routine
-from spnmc.kernels.base.rng import fill_uniform, uniform
-from spnmc.kernels.base.simd import fill_lanes, fma, load_lanes, lowest_bit, select, shifted, store, to_bits
+from spnmc.kernels.base.maths import NEGLIGIBLE
+from spnmc.kernels.base.rng import random_bits, uniform
+from spnmc.kernels.base.simd import (
+    fill_lanes,
+    fma,
+    load_lanes,
+    lowest_bit,
+    rarely,
+    select,
+    shifted,
+    store,
+    to_bits,
+    to_float32,
+)
 from spnmc.kernels.base.struct import LANES
 from spnmc.kernels.network.nodes import members_of
-from spnmc.kernels.network.structs import NONE, Network, Values
-from spnmc.kernels.network.urns import find_edge
+from spnmc.kernels.network.structs import NONE, Network, Values, Walk
+from spnmc.kernels.network.urns import count_at, find_edge
 from spnmc.kernels.passes.patterns import by_row, lane_in
+
+SMALLEST_VALUE = 1e-37  # for a value that underflowed, or its row could never leave that product
+
+
+@routine
+def fill_shares(values: Values, shares: Any) -> None:
+    """A uniform float32 for each lane, strictly between 0 and 1. Each random word makes two."""
+    for lane in range(0, LANES, 2):
+        bits = np.int64(random_bits(values))
+        values.random_halves[lane], values.random_halves[lane + 1] = bits, bits >> 32
+    store(shares, 0, fma(to_float32(load_lanes(values.random_halves, 0) & 2**23 - 1), 2.0**-23, 2.0**-24))
 
 
 @routine
@@ -29,7 +55,7 @@ def draw_template(net: Network, scope: int, threshold: float) -> int:
 @routine
 def _pick_from_mixture(net: Network, values: Values, scope: int) -> None:
     """Draw for all lanes at once, which costs less than one lane's scan."""
-    fill_uniform(values, values.threshold)
+    fill_shares(values, values.threshold)
     is_shared = to_bits(load_lanes(values.lane_shift, scope * LANES) == 0) != 2**LANES - 1
     threshold = by_row(values, scope, load_lanes(values.scope_mixture, scope * LANES), is_shared)
     threshold *= load_lanes(values.threshold, 0)
@@ -47,20 +73,9 @@ def _pick_from_mixture(net: Network, values: Values, scope: int) -> None:
 
 
 @inline
-def first_edge(net: Network, values: Values, lane: int, urn: int, share: float) -> tuple[int, bool]:
-    """The product of the urn's first edge, and whether `draw_product` would take it. It has no branch."""
-    pattern, start = lane_in(values, net.urn_scope[urn], lane), net.urn_start[urn]
-    product = net.edge_product[start]
-    weight = np.float32(net.edge_count[start]) * values.product_value[product * LANES + pattern]
-    threshold = np.float32(share) * values.urn_value[urn * LANES + pattern]
-    return product, (weight > threshold) & (net.urn_size[urn] > 0)
-
-
-@inline
-def _scan_quad(net: Network, values: Values, lane: int, edge: int, threshold: float) -> tuple[int, float]:
+def _scan_quad(net: Network, value: Any, edge: int, threshold: float) -> tuple[int, float]:
     """Which of four edges passes the threshold, or else 4, and what they leave of it. It has no branch."""
     products, counts = shifted(net.edge_product, edge), shifted(net.edge_count, edge)
-    value = shifted(values.product_value, lane)
     one = np.float32(counts[0]) * value[products[0] * LANES]
     two = one + np.float32(counts[1]) * value[products[1] * LANES]
     three = two + np.float32(counts[2]) * value[products[2] * LANES]
@@ -70,26 +85,57 @@ def _scan_quad(net: Network, values: Values, lane: int, edge: int, threshold: fl
 
 
 @inline
-def draw_product(net: Network, values: Values, lane: int, urn: int, share: float) -> tuple[int, int]:
+def draw_product(
+    net: Network, values: Values, scope: int, lane: int, urn: int, share: float
+) -> tuple[int, int]:
     """Product k with probability proportional to (n_k + alpha * beta_k) * value_k, and its place in the urn.
 
     `share` is uniform. The product is a template, or NONE under random partitions, if it is not born yet.
     """
-    scope = net.urn_scope[urn]
     pattern = lane_in(values, scope, lane)
     whole, mixture = values.urn_value[urn * LANES + pattern], values.scope_mixture[scope * LANES + pattern]
     start, size, first, threshold = net.urn_start[urn], net.urn_size[urn], 0, np.float32(share) * whole
     if threshold > whole - np.float32(net.scope_alpha[scope]) * mixture:
         size = 0  # past every edge
     while first < size:
-        found, threshold = _scan_quad(net, values, pattern, start + first, threshold)
+        found, threshold = _scan_quad(net, shifted(values.product_value, pattern), start + first, threshold)
         if found < min(size - first, 4):
             return net.edge_product[start + first + found], first + found
         first += 4
+    product = _draw_past_edges(net, values, scope, lane)
+    return product, find_edge(net, urn, product)
+
+
+@routine
+def _draw_past_edges(net: Network, values: Values, scope: int, lane: int) -> int:
     if net.in_tree_model:
-        return draw_template(net, scope, uniform(values)), NONE
+        return draw_template(net, scope, uniform(values))
     if not values.scope_unspent[scope] >> lane & 1:
         _pick_from_mixture(net, values, scope)
     values.scope_unspent[scope] ^= 1 << lane  # a twin in this lane needs a draw of its own
-    product = values.scope_pick[scope * LANES + lane]
-    return product, find_edge(net, urn, product)
+    return values.scope_pick[scope * LANES + lane]
+
+
+@routine
+def _vacant_part(net: Network, values: Values, scope: int, pattern: int, urn: int, product: int) -> float:
+    prior = 1.0 if net.is_open else net.partition_weight[net.product_partition[product]]
+    if net.in_tree_model:
+        return prior * values.urn_unborn[urn * LANES + pattern]
+    if net.is_open:
+        value = math.exp(math.log(2.0) * max(-values.scope_scale[scope * LANES + pattern], NEGLIGIBLE))
+    else:
+        value = max(values.product_value[product * LANES + pattern], SMALLEST_VALUE)
+    return net.scope_alpha[scope] * net.scope_pool[scope] * prior * value
+
+
+@inline
+def step_chance(
+    net: Network, values: Values, walk: Walk, scope: int, pattern: int, step: int
+) -> tuple[float, float]:
+    """That `draw_product` takes this step, as a part and its whole. A vacant product counts as a template."""
+    urn, product = walk.step_urn[step], walk.step_product[step]
+    whole = np.float64(values.urn_value[urn * LANES + pattern])
+    if rarely(product == NONE or net.product_count[product] == 0):
+        return _vacant_part(net, values, scope, pattern, urn, product), whole
+    weight = count_at(net, urn, walk.step_edge[step]) + net.scope_alpha[scope] * net.product_share[product]
+    return weight * max(values.product_value[product * LANES + pattern], SMALLEST_VALUE), whole

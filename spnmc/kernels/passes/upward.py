@@ -15,24 +15,18 @@ from spnmc.kernels.base.simd import (
     Vec,
     fill_lanes,
     fma,
-    lane_flags,
     load_lanes,
-    select,
-    shifted,
     store,
     to_bits,
-    to_float32,
     to_float64,
 )
-from spnmc.kernels.base.struct import CHUNK, HALF, LANES
-from spnmc.kernels.network.joint import joint_lanes, load_joint_cells
+from spnmc.kernels.base.struct import LANES
 from spnmc.kernels.network.labels import evaluate_labels
 from spnmc.kernels.network.leaves import refresh_stale
 from spnmc.kernels.network.nodes import children_of, first_partition, members_of, order_scopes
-from spnmc.kernels.network.rows import chunk_masks, real_place
 from spnmc.kernels.network.structs import NONE, ROOT, SMALLEST_SHARE, Network, Rows, Values
-from spnmc.kernels.network.student import student_lanes
 from spnmc.kernels.network.urns import urn_total
+from spnmc.kernels.passes.leaves import list_active_cells, sum_leaves, weights_of
 from spnmc.kernels.passes.patterns import by_row, is_top, set_lanes
 
 ZERO, ONE = np.float32(0.0), np.float32(1.0)
@@ -63,67 +57,6 @@ def freeze(net: Network) -> None:
 @kernel
 def prepare(net: Network) -> None:
     freeze(net)
-
-
-@routine
-def _list_active_cells(net: Network, rows: Rows, tile: int, values: Values, partition: int) -> int:
-    """The partition's cells that are a "yes", or missing, in some lane. Zeros cost nothing."""
-    first, n_active = net.partition_chunk_start[partition], 0
-    for chunk in range(first, net.partition_chunk_start[partition + 1]):
-        masks = chunk_masks(rows, tile, chunk)
-        for lane in range(HALF):
-            feature = net.chunk_feature[chunk * HALF + lane]
-            if feature == net.n_features:
-                break
-            missing = ~(masks[lane] | masks[lane + HALF]) if feature < net.n_binary else 0
-            for half in range(1 + (missing != 0)):
-                mask = missing if half else masks[lane]
-                store(values.active_cell, n_active * LANES, to_float32(lane_flags(mask)))
-                values.active_weight[n_active] = (chunk - first) * CHUNK + half * HALF + lane
-                n_active += mask != 0
-    return n_active
-
-
-@inline
-def _add_real_leaves(net: Network, rows: Rows, tile: int, product: int, exponent: Vec) -> Vec:
-    partition = net.product_partition[product]
-    student = shifted(net.leaf_student, 4 * net.product_moment[product])
-    for entry in range(net.partition_real_start[partition], net.partition_column_start[partition + 1]):
-        place = real_place(net, tile * LANES, net.partition_column[entry])
-        x = load_lanes(rows.real_value, place)
-        density = student_lanes(x, student[0], student[1], student[2], student[3])
-        exponent += select(x == x, density - load_lanes(rows.real_base, place), 0.0)
-        student = shifted(student, 4)
-    return exponent
-
-
-@routine
-def _add_joint_leaves(
-    net: Network, rows: Rows, tile: int, values: Values, members: Any, first: int, last: int
-) -> None:
-    partition, tile_start = (
-        net.product_partition[members[first]],
-        real_place(net, tile * LANES, net.n_discrete),
-    )
-    cells = shifted(net.partition_column, net.partition_real_start[partition])
-    size, base = net.partition_joint[partition], fill_lanes(ZERO)
-    load_joint_cells(values, shifted(rows.real_value, tile_start), cells, net.n_discrete, size)
-    for place in range(size):
-        base += load_lanes(rows.real_base, real_place(net, tile * LANES, cells[place]))
-    for member in range(first, last):
-        start = net.product_joint[members[member]]
-        density = joint_lanes(values, shifted(net.leaf_joint, start), shifted(net.leaf_root, start))
-        exponent = load_lanes(values.member_exponent, member * LANES)
-        store(values.member_exponent, member * LANES, exponent + (density - base))
-
-
-@routine
-def _add_long_leaves(net: Network, values: Values, members: Any, first: int, last: int) -> None:
-    """From where `evaluate_labels` left them."""
-    for member in range(first, last):
-        exponent = load_lanes(values.member_exponent, member * LANES)
-        exponent += load_lanes(values.product_value, members[member] * LANES)
-        store(values.member_exponent, member * LANES, exponent)
 
 
 @inline
@@ -168,33 +101,6 @@ def _tree_urn(net: Network, values: Values, urn: int) -> Vec:
     unborn = exp2(0.0 - scale) * net.scope_alpha[net.urn_scope[urn]]
     store(values.urn_unborn, urn * LANES, unborn)
     return scale + log2(_add_edges(net, values, urn, unborn))
-
-
-@routine
-def _sum_discrete_leaves(
-    net: Network, values: Values, members: Any, first: int, last: int, n_active: int
-) -> None:
-    """Four products at a time, which share each load of the cells. The last is repeated to make up four."""
-    for member in range(first, last, 4):
-        a, b = members[member], members[min(member + 1, last - 1)]
-        c, d = members[min(member + 2, last - 1)], members[min(member + 3, last - 1)]
-        sum_a, sum_b = fill_lanes(net.product_bias[a]), fill_lanes(net.product_bias[b])
-        sum_c, sum_d = fill_lanes(net.product_bias[c]), fill_lanes(net.product_bias[d])
-        of_a, of_b, of_c, of_d = _weights(net, a), _weights(net, b), _weights(net, c), _weights(net, d)
-        for active in range(n_active):
-            cell, place = load_lanes(values.active_cell, active * LANES), values.active_weight[active]
-            sum_a, sum_b = fma(cell, of_a[place], sum_a), fma(cell, of_b[place], sum_b)
-            sum_c, sum_d = fma(cell, of_c[place], sum_c), fma(cell, of_d[place], sum_d)
-        sums = shifted(values.member_exponent, member * LANES)
-        store(sums, 0, sum_a)
-        store(sums, LANES, sum_b)
-        store(sums, 2 * LANES, sum_c)
-        store(sums, 3 * LANES, sum_d)
-
-
-@inline
-def _weights(net: Network, product: int) -> Any:
-    return shifted(net.leaf_weight, net.product_leaf[product] * CHUNK)
 
 
 @routine
@@ -270,7 +176,7 @@ def _evaluate_in_one_pass(net: Network, rows: Rows, values: Values, scope: int, 
     store(values.scope_scale, scope * LANES, scale)
     for member in range(n_members):
         product = members[member]
-        leaves, weights = fill_lanes(net.product_bias[product]), _weights(net, product)
+        leaves, weights = fill_lanes(net.product_bias[product]), weights_of(net, product)
         if n_active == SUMMED:
             leaves = load_lanes(values.member_exponent, member * LANES) - leaf_scale
         for active in range(n_active):
@@ -306,25 +212,14 @@ def _evaluate_scope(net: Network, rows: Rows, tile: int, values: Values, scope: 
         last = n_members if net.is_fixed else first + 1
         while last < n_members and net.product_partition[members[last]] == partition:
             last += 1
-        n_active = _list_active_cells(net, rows, tile, values, partition)
+        n_active = list_active_cells(net, rows, tile, values, partition)
         n_children = net.product_n_urns[members[first]]
         is_plain = net.is_fixed and not net.in_tree_model and n_children <= ONE_PASS_CHILDREN
-        is_small = n_active <= ONE_PASS_CELLS and not net.has_reals and not net.partition_shelf[partition]
+        has_reals = net.partition_real_start[partition] < net.partition_column_start[partition + 1]
+        is_small = n_active <= ONE_PASS_CELLS and not has_reals and not net.partition_shelf[partition]
         if is_plain and is_small and _evaluate_in_one_pass(net, rows, values, scope, n_active):
             return
-        _sum_discrete_leaves(net, values, members, first, last, n_active)
-        if net.partition_shelf[partition]:
-            _add_long_leaves(net, values, members, first, last)
-        is_joint = net.has_reals and net.partition_joint[partition] > 0
-        if is_joint:
-            _add_joint_leaves(net, rows, tile, values, members, first, last)
-        for member in range(first, last if net.has_reals and not is_joint else first):
-            exponent = load_lanes(values.member_exponent, member * LANES)
-            store(
-                values.member_exponent,
-                member * LANES,
-                _add_real_leaves(net, rows, tile, members[member], exponent),
-            )
+        sum_leaves(net, rows, tile, values, members, first, last, n_active)
         if is_plain and _evaluate_in_one_pass(net, rows, values, scope, SUMMED):
             return
         if net.in_tree_model:
