@@ -55,8 +55,6 @@ def _styles_of_numbers(broad: float) -> list[Style]:
         Style(3, 0, 1, joint=MOST_JOINT),
         Style(3, 0.3, 1, joint=MOST_JOINT),
         Style(3, 3, 0, joint=MOST_JOINT),
-        Style(8, 1, 1, joint=1),
-        Style(5, 0.7, 1),
         Style(2, 0.5, 1),
         Style(3, 1.5, 1),
         Style(5 * broad, 3, 0),

@@ -24,6 +24,7 @@ SWEEPS, BURN_IN, THIN = 10, 4, 3
 FEWEST_ROWS, MOST_ROWS = 1000, 30_000
 TOO_FEW_ROWS = 50
 SMALLEST_SHARE = 0.1
+DOUBT, HEDGE = 0.02, 0.25  # nats a cell for each e-fold of rows that the pilot lacks; and a share
 PILOT_INDEX = 2**20  # past every chain's
 PROBE_CHAINS, PROBE_SWEEPS = 2, 64
 PROBED_FROM = 1700  # affordable sweeps; with fewer, chains could not be much longer anyway
@@ -63,7 +64,9 @@ class _Pilot:
         repeats = int(np.clip(affordable / n_rows, 1, work / 2.5))
         jobs = [self.pool.submit(self._trial, style, n_rows, i) for style in styles for i in range(repeats)]
         scores, works = zip(*(job.result() for job in jobs), strict=True)
-        shares = _shares(np.reshape(scores, (len(styles), -1)))
+        log_prob = np.reshape(scores, (len(styles), -1))
+        doubt = DOUBT * cells.n_columns * np.log(cells.n_rows / n_rows)
+        shares = _hedged(_shares(log_prob), styles, log_prob.mean(axis=1), doubt)
         # A table's shape tells the cost of its discrete cells well, but not that of its real ones.
         found = {"work": np.reshape(works, (-1, repeats)).mean(axis=1)} if len(cells.resolution) else {}
         rising = np.full(len(styles), float(self._rises(recipe_of(styles, shares, **found))))
@@ -107,3 +110,14 @@ def _shares(log_prob: np.ndarray) -> np.ndarray:
     weights = mixture_weights(log_prob, rounds=100)
     shares = weights**2 / (weights**2).sum()
     return np.where(shares >= min(SMALLEST_SHARE, shares.max()), shares, 0.0)
+
+
+def _hedged(shares: np.ndarray, styles: list[Style], fits: np.ndarray, doubt: float) -> np.ndarray:
+    """Independent leaves gain more from further rows than joint ones, so on a near miss they keep a share."""
+    is_joint = np.array([style.joint > 0 for style in styles])
+    best = np.flatnonzero(~is_joint)[fits[~is_joint].argmax()]
+    if fits[best] <= fits.max() - doubt or shares[~is_joint].sum() >= HEDGE * shares.sum():
+        return shares
+    hedged = shares * is_joint * (1 - HEDGE) / shares[is_joint].sum()
+    hedged[best] = HEDGE
+    return hedged
