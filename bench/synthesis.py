@@ -31,10 +31,6 @@ if TYPE_CHECKING:
 
 TABLES = ("adult", "beijing", "default", "magic", "shoppers")
 METHODS = ("spnmc", "arfpy", "shuffled")
-MEASURED_FOR_CLOSENESS = (
-    5000  # of the samples, and of the test rows; each is compared with every training row
-)
-CLOSEST_SHARE = 0.02
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,32 +58,17 @@ def c2st(split: Split, samples: pd.DataFrame) -> float:
 
 
 def closeness(split: Split, samples: pd.DataFrame) -> float:
-    """In L1, with numbers scaled by their range, and 1 for each label that differs."""
-    from scipy.spatial.distance import cdist
+    """As `spnmc check` measures it, but with the published comparison's kinds of column."""
+    from spnmc.posterior import closeness as measure
 
-    numbers = split.train[split.numeric]
-    spans = (numbers.max() - numbers.min()).replace(0, 1)
-
-    def parts(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    def matrix(rows: pd.DataFrame) -> np.ndarray:
         typed = split.typed(rows)
-        codes = np.array([typed[name].cat.codes for name in split.categorical], np.int16).reshape(
-            -1, len(rows)
-        )
-        return np.ascontiguousarray(typed[split.numeric] / spans), codes
+        return typed.assign(**{name: typed[name].cat.codes for name in split.categorical}).to_numpy(float)
 
-    train_numbers, train_codes = parts(split.train)
-
-    def distances(rows: pd.DataFrame) -> np.ndarray:
-        scaled, codes = parts(rows.sample(min(len(rows), MEASURED_FOR_CLOSENESS), random_state=SEED))
-        nearest = []
-        for some in np.array_split(np.arange(len(scaled)), len(scaled) // 16 + 1):
-            n_differing = (codes[:, some, None] != train_codes[:, None]).sum(axis=0, dtype=np.uint8)
-            nearest.append((cdist(scaled[some], train_numbers, "cityblock") + n_differing).min(axis=1))
-        return np.concatenate(nearest)
-
-    # Where over 2% of test rows repeat a training row, "nearer" would count no copy at all.
-    threshold = max(np.quantile(distances(split.test), CLOSEST_SHARE), np.finfo(float).tiny)
-    return float((distances(samples) < threshold).mean())
+    train, is_label = matrix(split.train), split.train.columns.isin(split.categorical)
+    return measure.closeness(
+        lambda: [train], matrix(split.test[list(split.train)]), matrix(samples), is_label
+    ).samples
 
 
 def utility(split: Split, samples: pd.DataFrame) -> float:

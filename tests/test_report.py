@@ -49,7 +49,7 @@ def posterior(table):
 
 def test_page_is_self_contained_and_names_stay_text(posterior, tmp_path):
     page = Page(posterior, tmp_path)
-    assert page.tags.count("svg") == 4
+    assert page.tags.count("svg") >= 5
     assert not {"script", "img", "link"} & set(page.tags)
     assert all(link.startswith(("#", "data:")) for link in page.links)
     assert {("text", MARKUP), ("text", MATHS), ("text", LABEL), ("td", MARKUP)} <= set(page.texts)
@@ -100,7 +100,7 @@ def test_every_prior_outlines_each_column_once(model, partitions):
     ("shape", "options", "plots"),
     [
         ((1, 1), {"model": "tree", "alpha": 2.0, "sweeps": 1, "chains": 1}, 4),
-        ((30, 60), {"partitions": "random", "chains": 11, "sweeps": 2}, 4),
+        ((30, 60), {"partitions": "random", "chains": 11, "sweeps": 2}, 5),
         ((5, 3), {"max_time": 0}, 0),
     ],
 )

@@ -20,6 +20,11 @@ def read_options(args: Namespace) -> ReadOptions:
     return ReadOptions(**{field.name: getattr(args, field.name) for field in fields(ReadOptions)})
 
 
+def reading(args: Namespace) -> dict[str, Any]:
+    """The keywords of a query on rows."""
+    return {"threads": args.threads, "read_options": read_options(args)}
+
+
 def is_same_file(first: str, second: str) -> bool:
     if os.path.exists(first) and os.path.exists(second):
         return os.path.samefile(first, second)

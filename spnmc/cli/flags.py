@@ -14,6 +14,13 @@ def condition(text: str) -> str:
     return text
 
 
+def assignment(text: str) -> tuple[str, str]:
+    name, is_there, value = text.partition("=")
+    if not is_there:
+        raise ArgumentTypeError(f"{text!r} is not COLUMN=VALUE")
+    return name, value
+
+
 def kind(text: str) -> tuple[str | None, str]:
     column, equals, name = text.rpartition("=")
     return column if equals else None, name

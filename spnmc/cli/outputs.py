@@ -5,15 +5,17 @@ from __future__ import annotations
 import os
 from argparse import Namespace
 
-from spnmc.cli.files import protect_file
+from spnmc.cli.files import protect_file, reading
 from spnmc.loading import load
 from spnmc.report import write_report
 
 
 def report(args: Namespace) -> None:
-    protect_file(args.output, args.force, args.run)
+    protect_file(args.output, args.force, args.run, args.held_out)
     title = os.path.basename(args.run)
-    write_report(load(args.run), args.output, title=title, chain=args.chain, threads=args.threads)
+    write_report(
+        load(args.run), args.output, title=title, held_out=args.held_out, chain=args.chain, **reading(args)
+    )
 
 
 def export(args: Namespace) -> None:

@@ -27,6 +27,7 @@ def build_parser() -> ArgumentParser:
     _add_fitting(partial(_command, commands, "fitting"))
     _add_row_queries(partial(_query, commands))
     _add_model_queries(partial(_query, commands))
+    _add_likeness(partial(_query, commands, module="likeness"))
     _add_run_files(commands)
     return parser
 
@@ -39,8 +40,10 @@ def _command(commands: Any, module: str, name: str, summary: str, takes_run: boo
     return parser
 
 
-def _query(commands: Any, name: str, summary: str, takes_table: bool = True) -> ArgumentParser:
-    parser = _command(commands, "queries", name, summary)
+def _query(
+    commands: Any, name: str, summary: str, takes_table: bool = True, module: str = "queries"
+) -> ArgumentParser:
+    parser = _command(commands, module, name, summary)
     flags.add_threads(parser)
     if takes_table:
         parser.add_argument("table", metavar="TABLE", help="a CSV, TSV, Parquet or .npy file")
@@ -171,13 +174,41 @@ def _add_model_queries(query: Any) -> None:
     flags.add_reading(compress)
 
 
+def _add_likeness(query: Any) -> None:
+    clusters = query("clusters", "describe the clusters, and label rows", takes_table=False)
+    add = clusters.add_argument
+    add("table", nargs="?", metavar="TABLE", help="rows to label; with -o alone, the training rows")
+    add("--traits", type=int, default=4, metavar="N", help="columns that describe each (default: 4)")
+    add("--json", action="store_true", help="print the descriptions as JSON")
+    flags.add_table_output(clusters)
+    flags.add_reading(clusters)
+
+    similar = query("similar", "the rows most like a given one", takes_table=False)
+    add = similar.add_mutually_exclusive_group(required=True).add_argument
+    add("--row", type=int, metavar="I", help="that row of the table, from 0")
+    add("--like", type=flags.assignment, nargs="+", action="extend", metavar="COLUMN=VALUE", help="or these")
+    add = similar.add_argument
+    add("table", nargs="?", metavar="TABLE", help="the rows to search (default: the training rows)")
+    add("-n", type=int, default=10, help="how many rows (default: 10)")
+    add("--columns", nargs="+", action="extend", metavar="COLUMN", help="go by these alone")
+    add("--json", action="store_true", help="print JSON")
+    flags.add_reading(similar)
+
+    check = query("check", "samples beside held-out rows: by column, by pair, and by closeness")
+    check.add_argument("-n", type=int, default=10, help="how many columns and pairs to print (default: 10)")
+    check.add_argument("--json", action="store_true", help="print all of them as JSON")
+    flags.add_seed(check, default=0)
+
+
 def _add_run_files(commands: Any) -> None:
     _command(commands, "info", "info", "verify a run file, and show its settings and diagnostics")
 
     report = _command(commands, "outputs", "report", "write a page of plots and diagnostics")
     flags.add_output(report, "report.html", "one self-contained page", required=True)
     report.add_argument("--chain", type=int, metavar="I", help="whose regions to show (default: the best)")
+    report.add_argument("--held-out", metavar="TABLE", help="rows to set the samples beside")
     flags.add_threads(report)
+    flags.add_reading(report)
 
     export = _command(commands, "outputs", "export", "write the model for sparc-pc or Graphviz")
     flags.add_output(export, "FILE", "the file to write", required=True)

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from spnmc.cli.conditions import parse_conditions
-from spnmc.cli.files import STANDARD_OUTPUT, is_same_file, protect, protect_file, read_options, write_rows
+from spnmc.cli.files import STANDARD_OUTPUT, is_same_file, protect, protect_file, reading, write_rows
 from spnmc.errors import SpnmcError
 from spnmc.loading import load
 from spnmc.support.arguments import chosen_seed, whole_number
@@ -53,7 +53,7 @@ def score(args: Namespace) -> None:
     posterior, moments = load(args.run, draws_only=True), _Moments()
 
     def parts() -> Iterator[dict[str, np.ndarray]]:
-        for part in posterior.iter_log_prob(args.table, args.given, spread=args.spread, **_reading(args)):
+        for part in posterior.iter_log_prob(args.table, args.given, spread=args.spread, **reading(args)):
             columns = dict(zip(("log_prob", "spread"), part if args.spread else [part], strict=False))
             moments.add(columns["log_prob"])
             yield columns
@@ -81,7 +81,7 @@ def impute(args: Namespace) -> None:
     if args.seed is not None:
         raise SpnmcError("--seed is for sampled imputations: give --imputations too")
     _protect_filled(args)
-    filled = partial(load(args.run, draws_only=True).iter_impute, args.table, **_reading(args))
+    filled = partial(load(args.run, draws_only=True).iter_impute, args.table, **reading(args))
     if args.confidence is not None:  # first, since the table may be filled in place
         protect_file(args.confidence, args.force, args.run, args.table)
         if args.output and is_same_file(args.confidence, args.output):
@@ -101,13 +101,13 @@ def _impute_several(args: Namespace) -> None:
     posterior = load(args.run, draws_only=True)
     seeds = np.random.SeedSequence(chosen_seed(args.seed)).generate_state(count).tolist()
     for path, seed in zip(paths, seeds, strict=True):
-        parts = posterior.iter_impute(args.table, imputations=1, seed=seed, **_reading(args))
+        parts = posterior.iter_impute(args.table, imputations=1, seed=seed, **reading(args))
         write_rows(path, (table for (table,) in parts))
 
 
 def complete(args: Namespace) -> None:
     _protect_filled(args)
-    write_rows(args.output, load(args.run, draws_only=True).iter_complete(args.table, **_reading(args)))
+    write_rows(args.output, load(args.run, draws_only=True).iter_complete(args.table, **reading(args)))
 
 
 def _protect_filled(args: Namespace) -> None:
@@ -135,7 +135,7 @@ def predict(args: Namespace) -> None:
 
     def parts() -> Iterator[Table]:
         for found, quantiles in posterior.iter_predictions(
-            args.table, args.column, args.quantiles, spread=args.spread, **_reading(args)
+            args.table, args.column, args.quantiles, spread=args.spread, **reading(args)
         ):
             columns = [*np.hstack(found).T, *quantiles.T]
             if target.kind == "real":
@@ -148,7 +148,7 @@ def predict(args: Namespace) -> None:
 
 def surprising(args: Namespace) -> None:
     posterior = load(args.run)  # whole, since the table may hold the training rows
-    found = posterior.surprising(args.table, args.n, cells=args.cells, **_reading(args))
+    found = posterior.surprising(args.table, args.n, cells=args.cells, **reading(args))
     if args.json:
         print(
             json.dumps([row._asdict() | {"cells": [cell._asdict() for cell in row.cells]} for row in found])
@@ -207,11 +207,7 @@ def compress(args: Namespace) -> None:
     protect_file(args.output, args.force, args.run, args.table)
     posterior = load(args.run, draws_only=True)
     small = posterior.compress(
-        args.fraction, max_edges=args.max_edges, rows=args.table, seed=args.seed, **_reading(args)
+        args.fraction, max_edges=args.max_edges, rows=args.table, seed=args.seed, **reading(args)
     )
     small.save(args.output, force=args.force)
     logging.getLogger("spnmc").info(f"saved {args.output}: {small.size:,} of {posterior.size:,} edges")
-
-
-def _reading(args: Namespace) -> dict[str, Any]:
-    return {"threads": args.threads, "read_options": read_options(args)}

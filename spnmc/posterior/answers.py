@@ -75,3 +75,45 @@ class Surprise(NamedTuple):
     row: int  # counted from 0
     log_prob: float
     cells: list[SurprisingCell]
+
+
+class Trait(NamedTuple):
+    """How one column sets a cluster apart from the other rows."""
+
+    column: Any
+    value: Any  # the label that gains most in the cluster, or its median
+    contrast: float  # 0 if the column is the same inside and outside, and 1 if it tells them apart
+    text: str
+
+
+class Cluster(NamedTuple):
+    label: int
+    share: float
+    traits: list[Trait]
+
+
+class Neighbour(NamedTuple):
+    row: int  # counted from 0
+    similarity: float  # from 0 to 1
+
+
+class Difference(NamedTuple):
+    """Between samples and real rows, in one column or a pair."""
+
+    columns: tuple[Any, ...]
+    distance: float  # the share of rows that would have to change bins
+    chance: float  # about what a perfect model would show
+
+
+class Closeness(NamedTuple):
+    """The shares that lie nearer to a training row than 98% of held-out rows do."""
+
+    samples: float
+    fresh: float  # 0.02, unless more held-out rows than that repeat a training row
+
+
+class Check(NamedTuple):
+    rows: int  # that were compared
+    columns: list[Difference]  # furthest past chance first
+    pairs: list[Difference]
+    closeness: Closeness | None  # None if the run holds no training rows

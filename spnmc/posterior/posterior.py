@@ -16,14 +16,14 @@ from spnmc.errors import SpnmcError
 from spnmc.network.anatomy import circuit_size
 from spnmc.posterior import answers
 from spnmc.posterior.answers import Dependence, Marginal, Surprise
-from spnmc.posterior.streaming import RowStreams
+from spnmc.posterior.likeness import Likeness
 from spnmc.support.arguments import chosen_seed, one_of, whole_number
 from spnmc.support.files import written_aside
 from spnmc.table import ReadOptions, assemble
 from spnmc.table.source import MAX_ROWS
 
 
-class Posterior(RowStreams):
+class Posterior(Likeness):
     """The mixture of a run's draws. See docs/queries.md.
 
     `rows` is any table or a file's path, and `read_options` says how to read a text file. `threads` defaults

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from spnmc.posterior.answers import Closeness
 from spnmc.posterior.posterior import Posterior
 from spnmc.run.run import Run
 
@@ -68,3 +69,17 @@ def _prior(values: np.ndarray | None) -> str:
 def _event(record: dict[str, Any]) -> str:
     forms = {"started": "{}", "command": "{}", "cpu_seconds": "{} CPU seconds", "stopped": "stopped by {}"}
     return "; ".join(form.format(record[key]) for key, form in forms.items() if record.get(key))
+
+
+def on_closeness(found: Closeness | None) -> str:
+    if found is None:
+        return "Closeness is not known, since the run holds no training rows."
+    near = (
+        "repeat a training row"
+        if found.fresh > 0.02
+        else "lie nearer to a training row than 98% of held-out rows do"
+    )
+    return (
+        f"Closeness: {found.samples:.1%} of samples {near}. "
+        f"Fresh real rows give {found.fresh:.1%}, and much more than that is copying."
+    )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from spnmc.posterior.answers import Dependence
 from spnmc.posterior.posterior import Posterior
 from spnmc.report.regions import outline
 from spnmc.report.style import AS_TEXT, MODEL, label, new_figure, tidy
@@ -26,13 +27,28 @@ def plot_dependence(
 
     By default, of the first 1,000 columns in the order of a region tree, which puts related ones together.
     """
+    return draw_dependence(find_dependence(posterior, columns, max_draws, threads))
+
+
+def find_dependence(
+    posterior: Posterior, columns: Any = None, max_draws: int | None = MOST_DRAWS, threads: int | None = None
+) -> Dependence:
     if columns is None:
         columns = list(dict.fromkeys(name for r in outline(posterior.run) for name in r.names))[:MOST_COLUMNS]
-    names, nats = posterior.mutual_information(columns, max_draws=max_draws, threads=threads)
+    return posterior.mutual_information(columns, max_draws=max_draws, threads=threads)
+
+
+def strongest_pairs(dependence: Dependence, n: int) -> np.ndarray:
+    """[n, 2] places among its columns."""
+    pairs = np.triu_indices(len(dependence.columns), 1)
+    return np.array(pairs).T[np.argsort(-dependence.nats[pairs], kind="stable")[:n]]
+
+
+def draw_dependence(dependence: Dependence) -> Any:
     figure = new_figure(5.8)
     left, right = figure.subfigures(1, 2, width_ratios=[2.3, 1])
-    _draw_map(left, names, nats)
-    _draw_strongest(right.subplots(), names, nats)
+    _draw_map(left, *dependence)
+    _draw_strongest(right.subplots(), dependence)
     return figure
 
 
@@ -52,11 +68,9 @@ def _draw_map(figure: Any, names: list[Any], nats: np.ndarray) -> None:
     tidy(axes, "mutual information, in nats" + (f" (one column in {step} is named)" if step > 1 else ""))
 
 
-def _draw_strongest(axes: Any, names: list[Any], nats: np.ndarray) -> None:
-    firsts, seconds = np.triu_indices(len(names), 1)
-    strongest = np.argsort(-nats[firsts, seconds], kind="stable")[:_STRONGEST]
-    firsts, seconds = firsts[strongest], seconds[strongest]
-    axes.barh(range(len(strongest)), nats[firsts, seconds], 0.25, color=MODEL)
+def _draw_strongest(axes: Any, dependence: Dependence) -> None:
+    (names, nats), (firsts, seconds) = dependence, strongest_pairs(dependence, _STRONGEST).T
+    axes.barh(range(len(firsts)), nats[firsts, seconds], 0.25, color=MODEL)
     for line, (first, second) in enumerate(zip(firsts, seconds, strict=True)):
         text = f" {label(names[first], 20)}  &  {label(names[second], 20)}"
         axes.text(0, line - 0.26, text, fontsize=8, **AS_TEXT)

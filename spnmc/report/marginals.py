@@ -13,8 +13,7 @@ from spnmc.columns.column import Column
 from spnmc.columns.ordered import Ordered
 from spnmc.posterior import answers
 from spnmc.posterior.posterior import Posterior
-from spnmc.report.style import AS_TEXT, DATA, FAINT, MODEL, label, new_figure, tidy
-from spnmc.support.disclosure import FEWEST_ROWS
+from spnmc.report.style import AS_TEXT, DATA, FAINT, MODEL, label, new_figure, shown_counts, spell_ticks, tidy
 from spnmc.table.source import row_ranges
 
 MOST_PANELS = 24
@@ -62,17 +61,12 @@ def plot_marginals(posterior: Posterior, columns: Any = None, *, threads: int | 
     return figure
 
 
-def _shown(counts: np.ndarray) -> np.ndarray:
-    """A page is for sharing, so it shows nothing that only a few rows have."""
-    return np.where(counts < FEWEST_ROWS, 0, counts)
-
-
 def _share_of_ones(cells: Cells) -> np.ndarray:
     counts = np.zeros((2, cells.n_binary))
     for rows in row_ranges(cells.n_rows, cells.n_columns):
         counts += cells.take(slice(rows.start, rows.stop)).binary_counts()
     with np.errstate(invalid="ignore"):  # a column with no observed cell has no share
-        return _shown(counts)[0] / _shown(counts).sum(axis=0)
+        return shown_counts(counts)[0] / shown_counts(counts).sum(axis=0)
 
 
 def _draw_binary(axes: Any, columns: list[Column], model: np.ndarray, data: np.ndarray | None) -> None:
@@ -107,7 +101,7 @@ def _draw_labels(axes: Any, column: Column, model: np.ndarray, numbers: np.ndarr
         axes.set_xlabel(f"the commonest {len(shown)} of {len(model):,} labels", fontsize=8)
     lines = np.arange(len(shown))
     if len(numbers):
-        shares = _shown((numbers[:, None] == column.choice_numbers[shown]).sum(axis=0)) / len(numbers)
+        shares = shown_counts((numbers[:, None] == column.choice_numbers[shown]).sum(axis=0)) / len(numbers)
         axes.barh(lines, shares, 0.7, color=DATA, label="data")
     axes.scatter(model[shown], lines, 22, MODEL, label="model", zorder=2)
     axes.set_yticks(lines, [label(column.choices[code], 16) for code in shown], **AS_TEXT)
@@ -128,7 +122,7 @@ def _draw_ordered(axes: Any, column: Column, sampled: np.ndarray, observed: np.n
     edges = low - step / 2 + width * np.arange(-1, (high - low) // width + 3)
     if len(observed):
         axes.stairs(
-            _shown(np.histogram(observed, edges)[0]) / len(observed),
+            shown_counts(np.histogram(observed, edges)[0]) / len(observed),
             edges,
             fill=True,
             color=DATA,
@@ -138,6 +132,4 @@ def _draw_ordered(axes: Any, column: Column, sampled: np.ndarray, observed: np.n
         np.histogram(sampled, edges)[0] / len(sampled), edges, color=MODEL, linewidth=1.5, label="model"
     )
     axes.set(ylim=(0, None), yticks=[])
-    axes.locator_params(axis="x", nbins=3)
-    ticks = [tick for tick in axes.get_xticks() if edges[0] <= tick <= edges[-1]]
-    axes.set_xticks(ticks, [label(column.show(tick), 16) for tick in ticks], **AS_TEXT)
+    spell_ticks(axes, column, edges[0], edges[-1])

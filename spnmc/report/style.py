@@ -4,7 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
+from spnmc.columns.ordered import Ordered
 from spnmc.posterior.summary import printable
+from spnmc.support.disclosure import FEWEST_ROWS
 from spnmc.support.extras import require
 
 WIDTH = 10.0  # inches
@@ -27,3 +31,15 @@ def label(value: object, longest: int = 28) -> str:
     text = printable(value)
     tail = (longest - 1) // 2
     return text if len(text) <= longest else f"{text[: longest - 1 - tail]}…{text[-tail:]}"
+
+
+def spell_ticks(axes: Any, column: Ordered, low: float, high: float) -> None:
+    """A few along the bottom, as the column's own values."""
+    axes.locator_params(axis="x", nbins=3)
+    ticks = [tick for tick in axes.get_xticks() if low <= tick <= high]
+    axes.set_xticks(ticks, [label(column.show(tick), 16) for tick in ticks], **AS_TEXT)
+
+
+def shown_counts(counts: np.ndarray) -> np.ndarray:
+    """A page is for sharing, so it shows nothing that only a few rows have."""
+    return np.where(counts < FEWEST_ROWS, 0, counts)

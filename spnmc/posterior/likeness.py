@@ -1,0 +1,100 @@
+"""A posterior's queries about likeness: of rows to each other, and of its samples to real rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from spnmc.columns.reading import read_slabs
+from spnmc.errors import SpnmcError
+from spnmc.posterior.answers import Check, Cluster, Neighbour
+from spnmc.posterior.streaming import RowStreams
+from spnmc.support.arguments import whole_number
+from spnmc.table import ReadOptions
+from spnmc.table.source import MAX_ROWS, row_ranges
+
+if TYPE_CHECKING:
+    from spnmc.cells.rows import Cells
+    from spnmc.circuit.mixture import Mixture
+    from spnmc.posterior.clusters import Clustering
+
+
+class Likeness(RowStreams):
+    """See docs/clusters.md and docs/checking.md. Where `rows` is optional, it is the training table."""
+
+    _clustering: Clustering | None = None
+
+    def clustering(self, threads: int | None = None) -> Clustering:
+        """The clusters of encoded rows, found once."""
+        from spnmc.posterior.clusters import Clustering
+
+        if self._clustering is None:
+            self._clustering = Clustering(self.run, self.mixture, threads)
+        return self._clustering
+
+    def clusters(
+        self, rows: Any = None, *, threads: int | None = None, read_options: ReadOptions | None = None
+    ) -> np.ndarray:
+        """Each row's cluster: 0, 1, 2, ... by size. A label means the same whatever rows are asked about."""
+        return np.concatenate(list(self.iter_clusters(rows, threads=threads, read_options=read_options)))
+
+    def iter_clusters(
+        self, rows: Any = None, *, threads: int | None = None, read_options: ReadOptions | None = None
+    ) -> Iterator[np.ndarray]:
+        for cells in self.slabs(rows, read_options):
+            yield self.clustering(threads).labels(cells, threads)
+
+    def describe_clusters(self, traits: int = 4, *, threads: int | None = None) -> list[Cluster]:
+        """Each cluster's share of the rows, and up to so many columns that set it apart most."""
+        from spnmc.posterior.clusters import describe
+
+        traits, clustering = whole_number("traits", traits, 0, MAX_ROWS), self.clustering(threads)
+        return describe(self.schema, clustering.shares, *clustering.labelled(None, threads), traits)
+
+    def similar(
+        self,
+        row: Any,
+        rows: Any = None,
+        n: int = 10,
+        columns: Any = None,
+        *,
+        threads: int | None = None,
+        read_options: ReadOptions | None = None,
+    ) -> list[Neighbour]:
+        """The n `rows` likeliest to share the products of `row`, going by all its cells or by `columns`."""
+        from spnmc.posterior.similarity import most_similar, one_row
+
+        n, own = whole_number("the number of rows", n, 1, MAX_ROWS), one_row(self.schema, row, read_options)
+        return most_similar(
+            self.schema, self._few_circuits, own, self.slabs(rows, read_options), n, columns, threads
+        )
+
+    def check(
+        self,
+        rows: Any,
+        *,
+        seed: int | None = 0,
+        threads: int | None = None,
+        read_options: ReadOptions | None = None,
+    ) -> Check:
+        """How far samples are from these held-out rows, and how near to the training rows."""
+        from spnmc.posterior.checking import Comparison, read_numbers
+
+        return Comparison.of(self, read_numbers(self, rows, read_options), seed, threads).check()
+
+    @cached_property
+    def _few_circuits(self) -> Mixture:
+        from spnmc.posterior.similarity import MOST_CIRCUITS
+
+        return self.mixture.thinned(MOST_CIRCUITS)
+
+    def slabs(self, rows: Any, options: ReadOptions | None) -> Iterator[Cells]:
+        """The encoded rows of a table, or else of training."""
+        if rows is not None:
+            return (slab.cells for slab in read_slabs(rows, self.schema, options=options))
+        if (cells := self.run.cells) is None:
+            raise SpnmcError("a slim run has no training rows: give a table")
+        return (cells.take(slice(own.start, own.stop)) for own in row_ranges(cells.n_rows, cells.n_columns))
