@@ -82,6 +82,20 @@ def mixed(n_rows: int, n_columns: int, seed: int = 0) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True)
 
 
+def labels(n_rows: int, n_columns: int, seed: int = 0) -> pd.DataFrame:
+    """Columns of 1,000 labels. Each of 50 classes takes 70% of its cells from 20 labels of its own."""
+    import pandas as pd
+
+    source, rng = np.random.default_rng(99), np.random.default_rng(seed)
+    classes, columns = rng.integers(50, size=n_rows), {}
+    for j in range(n_columns):
+        is_own = rng.random(n_rows) < 0.7
+        own = source.integers(1000, size=(50, 20))[classes, rng.integers(20, size=n_rows)]
+        codes = np.where(is_own, own, rng.integers(1000, size=n_rows))
+        columns[f"c{j}"] = pd.Categorical([f"L{code}" for code in codes])
+    return pd.DataFrame(columns)
+
+
 def write_dense(path: Path, n_rows: int, n_columns: int, seed: int = 0) -> Path:
     """As a .npy file, without ever holding the table."""
     with path.open("wb") as file:

@@ -181,11 +181,11 @@ def test_a_run_too_large_for_its_cgroup_is_refused(path, tmp_path, monkeypatch):
     (tmp_path / "job" / "step").mkdir(parents=True)
     (tmp_path / "own").write_text("0::/job/step\n")
     (tmp_path / "job" / "step" / "memory.max").write_text("max\n")
-    (tmp_path / "job" / "memory.max").write_text("300000000\n")
+    (tmp_path / "job" / "memory.max").write_text("9000000000\n")
     monkeypatch.setattr(cgroups, "CGROUPS", tmp_path)
     monkeypatch.setattr(cgroups, "OWN_CGROUPS", tmp_path / "own")
-    with pytest.raises(spnmc.SpnmcError, match=r"needs about [\d.,]+ GB .* only 0.30 GB"):
-        spnmc.fit(binary_table(20_000), checkpoint=path, **SMALL | {"chains": 10_000})
+    with pytest.raises(spnmc.SpnmcError, match=r"needs about [\d.,]+ GB .* only 9.00 GB"):
+        spnmc.fit(binary_table(200_000), checkpoint=path, **SMALL | {"chains": 20_000})
     assert not path.exists()
     assert spnmc.fit(TABLE, **SMALL).run.draws
 

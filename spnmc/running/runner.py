@@ -44,8 +44,12 @@ class Runner:
         self._base, self._ledger = replace(run, chains=()), Ledger(run.chains)
         self._controls, self._stop, self._provenance = controls, controls.stop, provenance
         provenance.describe(run.cells, run.settings.seed)
-        n_local = len(self._unfinished()) if controls.executor is None else 0
-        require_room(run.cells, run.settings, len(run.chains), min(n_local, controls.threads))
+        self._require_room()
+
+    def _require_room(self) -> None:
+        n_local = len(self._unfinished()) if self._controls.executor is None else 0
+        n_running = min(n_local, self._controls.threads)
+        require_room(self._cells, self._base.settings, len(self._ledger.results), n_running)
 
     def run(self, writer: RunWriter | None, path: str | os.PathLike[str] | None) -> Posterior:
         checkpoints = Checkpoints(writer, self._controls.checkpoint_every)
@@ -90,6 +94,7 @@ class Runner:
             recipe = pilot.choose_recipe(self._cells, settings, self._stop, threads)
             if recipe is not None:
                 self._follow(plan.after_the_pilot(settings, self._cells, recipe))
+                self._require_room()  # now that the styles are known
         if self._valid is not None and self._unfinished():
             with ThreadPoolExecutor(threads) as pool:
                 self._ledger.score_old_draws(self._valid, pool, self._stop)
