@@ -26,6 +26,7 @@ _FEWEST_FOR_ESS = 10  # below this, ArviZ sums no autocorrelation, and reports i
 # The thresholds of Vehtari et al. (2021), which ArviZ follows.
 GOOD_RHAT, GOOD_ESS = 1.01, 400
 _CLEAR_DRIFT = 1.1  # of R-hat within chains
+_FEWEST_TO_COMPARE, _CLEAR_TREND = 4, 2.5  # chains, and standard errors of their mean change
 _SHORT = 100  # sweeps
 
 
@@ -174,6 +175,9 @@ def _on_drift(found: Diagnostics, log_prob: np.ndarray) -> list[str]:
     )
     if not within > _CLEAR_DRIFT:
         return [moved if math.isnan(within) else f"{moved} That is little beside its noise."]
+    error = change.std() / math.sqrt(max(len(change) - 1, 1))
+    if len(change) >= _FEWEST_TO_COMPARE and abs(change.mean()) < _CLEAR_TREND * error:
+        return [f"{moved} The chains wander slowly, but in no common direction."]
     if change.mean() > 0:
         return [f"{moved} It has not settled: a higher effort, or more sweeps and burn-in, may gain more."]
     return [f"{moved} It has not settled: compare a shorter and a longer run on held-out rows."]

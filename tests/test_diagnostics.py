@@ -106,3 +106,9 @@ def test_data_tree_keeps_burn_in_apart():
     assert "gamma" not in tree["posterior"]
     with pytest.raises(SpnmcError, match="no finished sweep"):
         to_arviz(run_of([[]]))
+
+
+def test_chains_that_wander_in_no_common_direction_have_settled():
+    wandering = noise(8, 200) + np.linspace(0, 5, 200) * np.resize([1, -1], 8)[:, None]
+    assert "no common direction" in advice(run_of(wandering))
+    assert "not settled" in advice(run_of(wandering + np.linspace(0, 20, 200)))

@@ -4,6 +4,7 @@ import itertools
 import math
 import subprocess
 import sys
+from dataclasses import replace
 from importlib.metadata import version
 
 import numpy as np
@@ -17,6 +18,7 @@ from spnmc.columns.training import read_training
 from spnmc.run import plan
 from spnmc.run.options import model_settings, with_schedule
 from spnmc.run.plan import Schedule
+from spnmc.run.settings import Settings
 from tests.runs import SMALL, binary_table, mixed_table
 
 NAN = math.nan
@@ -153,3 +155,16 @@ def test_a_short_table_is_not_planned_as_if_its_sweeps_were_free(effort):
         for n_rows in (100, 1000)
     )
     assert short == longer and short.chains < plan.EFFORT[effort].chains[1]
+
+
+def test_the_schedule_is_longer_only_where_traces_rise_and_the_user_left_it_open():
+    cells = Cells.from_matrix(np.zeros((500, 10), np.float32))
+    usual = Settings(0, *plan.default_schedule(cells, "medium", "dag", "learned"))
+
+    def planned(left_open, rising):
+        settings = plan.after_the_pilot(replace(usual, left_open=left_open), cells, {"rising": [rising]})
+        assert not settings.left_open and settings.burn_in + settings.thin <= settings.sweeps
+        return settings.chains, settings.sweeps
+
+    assert planned("all", 0) == planned("", 1) == (20, 28)
+    assert planned("all", 1) == (8, 600) and planned("length", 1) == (20, 600)
