@@ -18,7 +18,8 @@ def warm_up() -> None:
     import spnmc
 
     rows = np.random.default_rng(SEED).integers(2, size=(200, 24), dtype=np.uint8)
-    spnmc.fit(rows, effort="low", chains=2, seed=SEED, threads=1, valid=rows, progress=False)
+    for table in rows, np.random.default_rng(SEED).normal(size=(200, 3)).cumsum(axis=1):
+        spnmc.fit(table, effort="low", chains=2, seed=SEED, threads=1, valid=table, progress=False)
 
 
 def timed_fit(train: np.ndarray, **options):
