@@ -30,7 +30,7 @@ class EncodedSlab:
     _log_jacobians: dict[int, np.ndarray | float]  # of the columns that were read
     _slab: Slab
     _schema: Schema
-    _places: list[int | None]
+    places: list[int | None]
 
     @cached_property
     def numbers(self) -> Numbers:
@@ -44,7 +44,7 @@ class EncodedSlab:
 
     def values(self, index: int) -> Values:
         """One modelled column, as it was given."""
-        place = self._places[index]
+        place = self.places[index]
         return [None] * self.cells.n_rows if place is None else self._slab.column(place)
 
     def log_jacobian(self, given: Iterable[int] = ()) -> np.ndarray:
@@ -59,7 +59,7 @@ class EncodedSlab:
         """The rows as they were given, with their holes filled from these numbers."""
         fills = {}
         for column, place, old, new in zip(
-            self._schema.modelled, self._places, self.numbers, numbers, strict=True
+            self._schema.modelled, self.places, self.numbers, numbers, strict=True
         ):
             if place is not None:
                 rows = np.flatnonzero(np.isnan(old) & ~np.isnan(new))

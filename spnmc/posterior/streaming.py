@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spnmc.columns.holes import knock_holes
+from spnmc.columns.lone_rows import RowReader
 from spnmc.columns.reading import read_slabs
 from spnmc.columns.schema import Schema
 from spnmc.errors import SpnmcError
@@ -52,6 +53,10 @@ class RowStreams:
 
         return Estimates(self.schema, self.mixture)
 
+    @cached_property
+    def _reader(self) -> RowReader:
+        return RowReader(self.schema)
+
     def iter_log_prob(
         self,
         rows: Any,
@@ -65,7 +70,7 @@ class RowStreams:
 
         known = answers.indices(self.schema, () if given is None else given)
         is_asked = ~np.isin(self.schema.owner, known)
-        for slab in read_slabs(rows, self.schema, options=read_options):
+        for slab in self._reader.slabs(rows, None, read_options):
             cells = slab.cells
             log_prob = self.mixture.log_prob(cells, threads) + slab.log_jacobian(known)
             evidence = None if is_asked.all() else hide(cells, is_asked)
@@ -137,7 +142,7 @@ class RowStreams:
         read_options: ReadOptions | None = None,
     ) -> Iterator[Any]:
         index = self.schema.index(column)
-        for slab in read_slabs(rows, self.schema, predicted=index, options=read_options):
+        for slab in self._reader.slabs(rows, index, read_options):
             for found in self._estimates.predict(slab, index, threads, spread):
                 yield tuple(found) if spread else found[0]
 
@@ -163,7 +168,7 @@ class RowStreams:
             Quantiles(self._estimates, self.schema.index(column), threads),
             checked_levels(levels),
         )
-        for slab in read_slabs(rows, self.schema, predicted=asked.index, options=read_options):
+        for slab in self._reader.slabs(rows, asked.index, read_options):
             numbers = asked.quantiles(slab, checked)
             yield asked.values(numbers if np.ndim(levels) else numbers[:, 0])
 
@@ -173,7 +178,7 @@ class RowStreams:
         from spnmc.posterior.quantiles import Quantiles
 
         asked = Quantiles(self._estimates, self.schema.index(column), threads)
-        yield from map(asked.cdf, read_slabs(rows, self.schema, options=read_options))
+        yield from map(asked.cdf, self._reader.slabs(rows, None, read_options))
 
     def iter_predictions(
         self,

@@ -1,0 +1,110 @@
+"""A short cut for one row in memory, as a service scores them.
+
+The libraries of tables take far longer to describe a column than to give one cell of it. So the row is taken
+as plain values, and what each value encodes to is remembered. Anything unusual takes the general way.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import date
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spnmc.columns.column import BadCell
+from spnmc.columns.reading import EncodedSlab, read_slabs
+from spnmc.columns.schema import Schema
+from spnmc.table.containers import library_of
+from spnmc.table.source import Slab
+from spnmc.table.values import ReadOptions, Spelling
+
+MOST_COLUMNS, MOST_REMEMBERED, LONGEST_REMEMBERED = 1024, 2**15, 256
+
+
+class _Encoded(NamedTuple):
+    number: float
+    cells: list[float]
+    log_jacobian: float
+
+
+class RowReader:
+    """`read_slabs`, for queries that do not give the rows back."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema, self.spelling = schema, Spelling(missing=schema.missing)
+        is_all_bits = all(column.is_zero_one for column in schema.modelled)  # which are read at once
+        self._is_useful = schema.n_columns <= MOST_COLUMNS and not is_all_bits
+        self._order = np.argsort([cell for own in schema.cells_of for cell in own])
+        self._encoded = lru_cache(MOST_REMEMBERED, typed=True)(self._encode)
+        self._places: dict[Any, list[int | None]] = {}  # of the columns, in each form of row that was read
+
+    def slabs(self, rows: Any, predicted: int | None, options: ReadOptions | None) -> Iterator[EncodedSlab]:
+        row = _lone_row(rows) if self._is_useful and options is None else None
+        if row is None:
+            return read_slabs(rows, self.schema, predicted=predicted, options=options)
+        names, values = row
+        form = type(rows), names, len(values), predicted
+        if form in self._places:
+            with suppress(BadCell):
+                return iter([self._slab(values, self._places[form])])
+        (slab,) = read_slabs(rows, self.schema, predicted=predicted)
+        if len(self._places) < MOST_COLUMNS:
+            self._places[form] = slab.places
+        return iter([slab])
+
+    def _encode(self, index: int, value: Any) -> _Encoded:
+        column = self.schema.modelled[index]
+        values = self.spelling.without_marks(np.array([value])) if isinstance(value, int | float) else [value]
+        numbers = column.read(values, self.spelling)
+        cells, log_jacobian = column.encode_scored(numbers)
+        return _Encoded(float(numbers[0]), [float(own[0]) for own in cells], float(np.ravel(log_jacobian)[0]))
+
+    def _slab(self, values: Sequence[Any], places: list[int | None]) -> EncodedSlab:
+        found = [self._encoded(j, None if place is None else values[place]) for j, place in enumerate(places)]
+        cells = np.array([cell for own in found for cell in own.cells], np.float32)[None, self._order]
+        return EncodedSlab(
+            self.schema.pack(cells),
+            0,
+            self.spelling,
+            list(np.array([own.number for own in found])[:, None]),
+            {j: own.log_jacobian for j, own in enumerate(found) if own.log_jacobian},
+            Slab([[value] for value in values], range(1), lambda _: NotImplemented),
+            self.schema,
+            places,
+        )
+
+
+def _lone_row(rows: Any) -> tuple[tuple[Any, ...] | None, list[Any]] | None:
+    """The names and the values of a table that is one row of plain values."""
+    names, values = _names_and_values(rows)
+    if not values or not all(map(_is_plain, values)):
+        return None
+    return names, [None if value != value else value for value in values]
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) is str:
+        return len(value) <= LONGEST_REMEMBERED
+    if type(value) is int:
+        return abs(value) < 2**53
+    return value is None or type(value) in (float, bool) or isinstance(value, date)
+
+
+def _names_and_values(rows: Any) -> tuple[tuple[Any, ...] | None, list[Any]]:
+    if type(rows) is list and len(rows) == 1 and type(rows[0]) is dict:
+        rows = rows[0]
+    if type(rows) is list and len(rows) == 1 and type(rows[0]) is list:
+        return None, rows[0]
+    if type(rows) is dict:
+        return tuple(rows), list(rows.values())
+    if type(rows) is np.ndarray and rows.shape[:-1] == (1,) and rows.dtype.kind in "biufO":
+        return None, rows[0].tolist()
+    library, shape = library_of(rows), getattr(rows, "shape", ())
+    if library == "pandas" and shape[:-1] == (1,):
+        return tuple(rows.columns.tolist()), rows.to_numpy(object)[0].tolist()
+    if library == "polars" and shape[:-1] == (1,):
+        return tuple(rows.columns), list(rows.row(0))
+    return None, []
