@@ -34,7 +34,7 @@ class Cells:
             n_binary,
             pack_bits(binary == 1),
             pack_bits(missing if missing.any() else missing[:, :0]),
-            np.ascontiguousarray(np.nan_to_num(codes, nan=-1), np.int16),
+            np.ascontiguousarray(np.fmax(codes, -1), np.int16),
             np.ascontiguousarray(matrix[:, first_real:], np.float32),
             level_counts,
             steps,

@@ -85,6 +85,9 @@ def read_averages(averages: Averages, outcomes: Outcomes, n_rows: int, curves: C
             lanes.reshape(n_lanes // LANES, width, LANES).transpose(0, 2, 1).reshape(n_lanes, width)[:n_rows]
         )
 
+    log_prob, chance = averages.log_total[:n_rows], by_row(averages.chance, outcomes.n_slots)
+    if not n_reals:
+        return Expectation(log_prob, chance, *np.empty((2, n_rows, 0)))
     flow, total, squares = by_row(averages.moment, 3 * n_reals).reshape(n_rows, n_reals, 3).transpose(2, 0, 1)
     flow = np.maximum(flow, 1e-300)
     mean = total / flow
@@ -92,9 +95,7 @@ def read_averages(averages: Averages, outcomes: Outcomes, n_rows: int, curves: C
     if curves is not None:
         unit = curves.unit[outcomes.real_cells]
         mean, deviation = curves.origin[outcomes.real_cells] + unit * mean, unit * deviation
-    return Expectation(
-        averages.log_total[:n_rows], by_row(averages.chance, outcomes.n_slots), mean, deviation
-    )
+    return Expectation(log_prob, chance, mean, deviation)
 
 
 def expect(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -21,6 +21,7 @@ class Estimates:
 
     def __init__(self, schema: Schema, mixture: Mixture) -> None:
         self.schema, self.mixture = schema, mixture
+        self._outcomes = lru_cache(64)(lambda cell: expectation.Outcomes(schema.layout, np.array([cell])))
 
     @cached_property
     def _is_direct(self) -> list[bool]:
@@ -66,8 +67,11 @@ class Estimates:
         return np.sqrt(variance)
 
     def of_cell(self, mixture: Mixture, cells: Cells, cell: int, threads: int | None) -> np.ndarray:
-        parts = expectation.predict(mixture, cells, cell, threads, self.curves)
-        return np.concatenate([part for _, part, _ in parts])
+        """For rows that lack the cell."""
+        outcomes = self._outcomes(cell)
+        curves = self.curves if len(outcomes.reals) else None
+        parts = expectation.expectations(mixture, cells, outcomes, threads, curves)
+        return np.concatenate([outcomes.distribution(expected, 0) for _, expected in parts])
 
     def _distribution(self, mixture: Mixture, cells: Cells, index: int, threads: int | None) -> np.ndarray:
         """For rows that lack the column."""
