@@ -88,11 +88,17 @@ def python_cases(rows: Any, holed: Any, posterior: spnmc.Posterior, folder: Path
         "complete": partial(posterior.complete, holed),
         "predict_proba": partial(posterior.predict_proba, rows, 1),
         "mutual_information": partial(posterior.mutual_information, list(range(ASKED_COLUMNS))),
+        "information given": partial(posterior.mutual_information, [0, 1, 3], 2),
+        "probability": partial(posterior.probability, {1: posterior.labels(1)[0]}, {0: spnmc.Range(0, 1)}),
+        "sample within": partial(posterior.sample, rows.shape[0], {0: spnmc.Range(0, 1)}, seed=0),
+        "quantile": partial(posterior.quantile, rows, 0, [0.05, 0.95]),
+        "cdf": partial(posterior.cdf, rows, 0),
         "surprising": partial(posterior.surprising, rows),
         "compress": partial(posterior.compress, 0.25),
     }
     yield from ((name, partial(query, threads=1)) for name, query in queries.items())
     yield "marginals", posterior.marginals
+    yield "marginals within", partial(posterior.marginals, {0: spnmc.Range(0, 1)})
     yield "save", partial(posterior.save, folder / "copy.h5", force=True)
     yield "load", partial(spnmc.load, folder / "run.h5")
     yield "load draws only", partial(spnmc.load, folder / "run.h5", draws_only=True)
@@ -112,6 +118,7 @@ def command_cases(n_rows: int, folder: Path) -> Iterator[Case]:
         "fit": (rows, "-o", folder / "copy.h5", "--force", *schedule),
         "score": (path, rows),
         "sample": (path, "-n", n_rows, "--seed=0", "-o", out),
+        "ask": (path, "2=1", "--given", "0>=0"),
         "impute": (path, holed, "-o", out),
         "complete": (path, holed, "-o", out),
         "predict": (path, rows, "--column=1", "-o", out),

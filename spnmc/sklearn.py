@@ -37,7 +37,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from spnmc import api
 from spnmc.columns.infer import Kinds
-from spnmc.columns.reading import read_slabs
 from spnmc.run.options import Concentration
 from spnmc.table.containers import as_frame, as_table, frames_of, library_of
 from spnmc.table.plain import as_array, unmasked
@@ -206,7 +205,7 @@ class SPNRegressor(RegressorMixin, _Estimator):
 
 
 class SPNOutlierDetector(OutlierMixin, _Estimator):
-    """Flags rows that are less probable than all but a share, `contamination`, of the training rows."""
+    """Flags rows that are less typical than all but a share, `contamination`, of the training rows."""
 
     def __init__(
         self,
@@ -237,21 +236,14 @@ class SPNOutlierDetector(OutlierMixin, _Estimator):
             raise ValueError(f"contamination must be above 0 and at most 0.5, not {self.contamination!r}")
         rows = self._checked(X, fitting=True)
         self._fit(rows, self.kinds)
-        self.offset_: float = float(np.quantile(self._scores(rows), self.contamination))
+        scores = self.posterior_.typicality(rows, threads=self.threads)
+        self.offset_: float = float(np.quantile(scores, self.contamination))
         return self
 
-    def _scores(self, rows: Any) -> np.ndarray:
-        schema, mixture = self.posterior_.schema, self.posterior_.mixture
-        return np.concatenate(
-            [
-                mixture.log_prob(slab.cells, self.threads) + schema.log_remoteness(slab.numbers).sum(axis=1)
-                for slab in read_slabs(rows, schema)
-            ]
-        )
-
     def score_samples(self, X: Any) -> np.ndarray:
-        """The lower, the odder: a log-probability with the numbers standardised, so units do not matter."""
-        return self._scores(self._checked(X))
+        """Each row's `Posterior.typicality`: the lower, the odder."""
+        rows = self._checked(X)
+        return self.posterior_.typicality(rows, threads=self.threads)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Negative for an outlier."""

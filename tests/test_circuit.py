@@ -12,7 +12,7 @@ from spnmc.circuit import samples
 from spnmc.circuit.circuit import Circuit
 from spnmc.circuit.completion import max_product
 from spnmc.circuit.curves import GRID, Curves
-from spnmc.circuit.expectation import impute, marginals, predict
+from spnmc.circuit.expectation import Outcomes, expect, impute, marginals
 from spnmc.circuit.information import mutual_information
 from spnmc.circuit.mixture import Mixture, encode, no_evidence
 from spnmc.circuit.samples import parameter_draws, sample
@@ -89,7 +89,8 @@ def test_a_wide_leaf_with_a_nearly_exact_sum(size):
     assert mixture.log_prob(encode(holed, layout)) == pytest.approx(
         reference_log_prob(mixture, holed), abs=2e-3
     )
-    (_, found, _), *_ = predict(mixture, encode(rows, layout), size - 1)
+    last, others = Outcomes(layout, np.array([size - 1])), np.where(np.arange(size) < size - 1, rows, np.nan)
+    found = last.distribution(expect(mixture, encode(others, layout), last), 0)
     assert found[:, 0] == pytest.approx(rows[:, -1], abs=5e-3)
     assert np.median(found[:, 1]) == pytest.approx(1e-3, rel=0.3)
     drawn = sample(mixture, no_evidence(layout), 2000, rng)[:, 0]

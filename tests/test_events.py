@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import stats
 
@@ -174,6 +175,7 @@ def test_an_event_on_a_given_column(posterior):
     assert posterior.probability({"age": Range(400, None)}, {"age": 410}) == pytest.approx(1)
     assert posterior.probability({"age": Range(400, None)}, {"age": Range(None, 399)}) == 0
     assert posterior.probability({"class": 1}, {"class": 2}) == 0
+    assert posterior.marginals({"age": {410}})["age"][2:] == (410, 0)
     assert posterior.probability({"gain": Range(None, -1)}) == 0
 
 
@@ -346,6 +348,7 @@ def run_file(posterior, table, tmp_path, monkeypatch):
         (["age<400"], {"age": Range(None, 399)}),
         (["age > 400", "age<=450"], {"age": Range(401, 450)}),
         (["1<=mass<2"], {"mass": Range(1, 2)}),
+        (["400>age"], {"age": Range(None, 399)}),
         (["gain>0"], {"gain": Range(1, None)}),
         (["gain!=0"], {"gain": Range(1, None)}),
         (["class=1,2", "flag=1,0"], {"class": {1, 2}}),
@@ -393,3 +396,29 @@ def test_commands_give_the_answers_of_python(posterior, table, run_file, capsys)
     assert main(["information", "run.h5", "--columns", "pet", "flag", "--given", "class"]) == 0
     nats = posterior.mutual_information(["pet", "flag"], ["class"]).nats[0, 1]
     assert capsys.readouterr().out.split()[:5] == ["nats", "error", "columns", f"{nats:.4f}", "0.0000"]
+
+
+@pytest.mark.parametrize("form", ["pandas", "polars", "dict", "records", "list", "array"])
+def test_lone_rows_get_the_answers_of_a_table(posterior, table, form):
+    rows = table[:12].mask(np.random.default_rng(0).random((12, table.shape[1])) < 0.2)
+    rows = rows.astype({"pet": object, "flag": object})
+    rows.loc[3, "pet"], rows.loc[4, "age"], rows.loc[5, "class"] = "cow", 1e9, 7
+    make = {
+        "pandas": lambda row: row,
+        "polars": pl.from_pandas,
+        "dict": lambda row: row[row.columns[::-1]].to_dict("records")[0],
+        "records": lambda row: row.to_dict("records"),
+        "list": lambda row: row.to_numpy().tolist(),
+        "array": lambda row: row.to_numpy(),
+    }[form]
+    posterior = spnmc.Posterior(posterior.run)
+    for query in (
+        posterior.log_prob,
+        lambda x: posterior.predict_proba(x, "gain"),
+        lambda x: posterior.cdf(x, "age"),
+    ):
+        alone = np.concatenate([query(make(rows[j : j + 1])) for j in range(len(rows))])
+        np.testing.assert_allclose(alone, query(rows), rtol=1e-6)
+    assert posterior._reader._encoded.cache_info().hits > 100
+    with pytest.raises(SpnmcError, match=r"row 0, column .*'old' is not a number"):
+        posterior.log_prob(make(rows[:1].assign(age="old")))

@@ -129,3 +129,29 @@ def test_the_classifier_takes_columns_of_several_levels():
     names = pd.MultiIndex.from_tuples([("class", "a"), ("size", "b")])
     X = pd.DataFrame(np.random.default_rng(0).normal(8 * y[:, None], 1, (60, 2)), columns=names)
     assert SPNClassifier(**TINY).fit(X, y).score(X, y) > 0.9
+
+
+def test_regressor_follows_noise_that_grows():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(1, 4, 2500)
+    y = 3 * x + 0.2 * x**2 * rng.normal(size=len(x))
+    frame = pd.DataFrame({"target": x})
+    model = SPNRegressor(**TINY | {"sweeps": 20}).fit(frame[:1000], y[:1000])
+    (mean, deviation), (low, high) = (
+        model.predict(frame[1000:], True),
+        model.predict_interval(frame[1000:], 0.8).T,
+    )
+    x, y = x[1000:], y[1000:]
+    assert np.abs(mean - 3 * x).mean() < 0.3 and deviation[x > 3].mean() > 2.5 * deviation[x < 2].mean()
+    for rows in x < 2, x > 3:
+        assert ((low <= y) & (y <= high))[rows].mean() == pytest.approx(0.8, abs=0.08)
+    with pytest.raises(ValueError, match="coverage"):
+        model.predict_interval(frame, 90)
+
+
+def test_outlier_detector_flags_a_row_of_usual_cells_that_do_not_go_together(animals):
+    frame, _ = animals
+    detector = SPNOutlierDetector(contamination=0.1, **TINY | {"sweeps": 20})
+    assert (detector.fit_predict(frame) == -1).mean() == pytest.approx(0.1, abs=0.01)
+    new = pd.DataFrame({"weight": [4.0, 4.0, 400.0], "class": ["purr", "bark", "bark"], "indoor": 1.0})
+    assert detector.predict(new).tolist() == [1, -1, -1]

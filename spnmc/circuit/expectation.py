@@ -10,7 +10,7 @@ import numpy as np
 from spnmc.cells.layout import CellLayout
 from spnmc.cells.rows import Cells
 from spnmc.circuit.curves import Curves, curve_arrays
-from spnmc.circuit.mixture import Mixture, batches, hide
+from spnmc.circuit.mixture import Mixture, batches
 from spnmc.circuit.workspace import Workspace, padded
 from spnmc.kernels.base.struct import LANES, aligned_zeros
 from spnmc.kernels.network.structs import NONE
@@ -161,13 +161,3 @@ def marginals(mixture: Mixture, row: Cells, curves: Curves | None = None) -> dic
     outcomes = Outcomes(mixture.columns, missing)
     expected = expect(mixture, row, outcomes, curves=curves)
     return {int(column): outcomes.distribution(expected, place)[0] for place, column in enumerate(missing)}
-
-
-def predict(
-    mixture: Mixture, cells: Cells, column: int, threads: int | None = None, curves: Curves | None = None
-) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-    """Stretches of rows, the column's distribution given their other cells, and those cells' log_prob."""
-    outcomes = Outcomes(mixture.columns, np.array([column]))
-    others = hide(cells, np.arange(cells.n_columns) == column)
-    for rows, expected in expectations(mixture, others, outcomes, threads, curves):
-        yield rows, outcomes.distribution(expected, 0), expected.log_prob

@@ -37,7 +37,9 @@ def _comparisons(schema: Schema, text: str) -> Iterator[tuple[int, str, str]]:
         yield schema.index(between[3]), between[2].translate(_MIRRORED), between[1].strip()
         yield schema.index(between[3]), between[4], between[5].strip()
         return
-    name, operator, value = next((cut for cut in cuts if schema.finder.find(cut[0]) is not None), cuts[0])
+    mirrored = [(right, sign.translate(_MIRRORED), left) for left, sign, right in cuts if sign[0] in "<>"]
+    named = (cut for cut in cuts + mirrored if schema.finder.find(cut[0]) is not None)
+    name, operator, value = next(named, cuts[0])
     yield schema.index(name.strip()), operator, value.strip()
 
 

@@ -19,9 +19,10 @@ from spnmc.columns.reading import EncodedSlab, read_slabs
 from spnmc.columns.schema import Schema
 from spnmc.table.containers import library_of
 from spnmc.table.source import Slab
-from spnmc.table.values import ReadOptions, Spelling
+from spnmc.table.values import LARGEST_EXACT_INTEGER, ReadOptions, Spelling
 
 MOST_COLUMNS, MOST_REMEMBERED, LONGEST_REMEMBERED = 1024, 2**15, 256
+_NUMPY_NUMBERS = {np.dtype(code).type for code in "?bBhHiIlLqQefd"}
 
 
 class _Encoded(NamedTuple):
@@ -37,6 +38,7 @@ class RowReader:
         self.schema, self.spelling = schema, Spelling(missing=schema.missing)
         is_all_bits = all(column.is_zero_one for column in schema.modelled)  # which are read at once
         self._is_useful = schema.n_columns <= MOST_COLUMNS and not is_all_bits
+        self._is_useful &= not self.spelling.missing_numbers  # each is compared in its column's own precision
         self._order = np.argsort([cell for own in schema.cells_of for cell in own])
         self._encoded = lru_cache(MOST_REMEMBERED, typed=True)(self._encode)
         self._places: dict[Any, list[int | None]] = {}  # of the columns, in each form of row that was read
@@ -57,8 +59,8 @@ class RowReader:
 
     def _encode(self, index: int, value: Any) -> _Encoded:
         column = self.schema.modelled[index]
-        values = self.spelling.without_marks(np.array([value])) if isinstance(value, int | float) else [value]
-        numbers = column.read(values, self.spelling)
+        is_number = isinstance(value, int | float)
+        numbers = column.read(np.array([value]) if is_number else [value], self.spelling)
         cells, log_jacobian = column.encode_scored(numbers)
         return _Encoded(float(numbers[0]), [float(own[0]) for own in cells], float(np.ravel(log_jacobian)[0]))
 
@@ -80,6 +82,7 @@ class RowReader:
 def _lone_row(rows: Any) -> tuple[tuple[Any, ...] | None, list[Any]] | None:
     """The names and the values of a table that is one row of plain values."""
     names, values = _names_and_values(rows)
+    values = [value.item() if type(value) in _NUMPY_NUMBERS else value for value in values]
     if not values or not all(map(_is_plain, values)):
         return None
     return names, [None if value != value else value for value in values]
@@ -88,9 +91,9 @@ def _lone_row(rows: Any) -> tuple[tuple[Any, ...] | None, list[Any]] | None:
 def _is_plain(value: Any) -> bool:
     if type(value) is str:
         return len(value) <= LONGEST_REMEMBERED
-    if type(value) is int:
-        return abs(value) < 2**53
-    return value is None or type(value) in (float, bool) or isinstance(value, date)
+    if type(value) in (int, float):  # a row of numbers may have rounded a larger integer
+        return not abs(value) >= LARGEST_EXACT_INTEGER
+    return value is None or type(value) is bool or isinstance(value, date)
 
 
 def _names_and_values(rows: Any) -> tuple[tuple[Any, ...] | None, list[Any]]:
@@ -104,7 +107,7 @@ def _names_and_values(rows: Any) -> tuple[tuple[Any, ...] | None, list[Any]]:
         return None, rows[0].tolist()
     library, shape = library_of(rows), getattr(rows, "shape", ())
     if library == "pandas" and shape[:-1] == (1,):
-        return tuple(rows.columns.tolist()), rows.to_numpy(object)[0].tolist()
+        return tuple(rows.columns.tolist()), rows.iloc[0].tolist()
     if library == "polars" and shape[:-1] == (1,):
         return tuple(rows.columns), list(rows.row(0))
     return None, []

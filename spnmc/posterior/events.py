@@ -172,7 +172,7 @@ class Evidence:
                 moments = self.sample(DATE_SAMPLES, np.random.default_rng(0), None)[index]
                 found[index] = np.array([moments.mean(), moments.std()])
             else:
-                found[index] = self._moments(index, by_cell)
+                found[index] = self._within_limit(index, self._moments(index, by_cell))
         return found
 
     @cached_property
@@ -193,6 +193,13 @@ class Evidence:
                 np.logaddexp.reduce(box_log_probs(self.mixture, _product(self._parts | {index: own})))
             )
         return np.exp(log_probs - np.logaddexp.reduce(log_probs))
+
+    def _within_limit(self, index: int, moments: np.ndarray) -> np.ndarray:
+        """A curve runs through the whole of each step, and so a little past the ends of a range."""
+        if index not in self.limits:
+            return moments
+        low, high = self.limits[index].spans[0][0], self.limits[index].spans[-1][1]
+        return moments.clip([low, 0], [high, (high - low) / 2])
 
     def _moments(self, index: int, by_cell: dict[int, np.ndarray]) -> np.ndarray:
         column, own = self.schema.modelled[index], self.schema.cells_of[index]

@@ -84,7 +84,9 @@ class Quantiles:
         return np.where(np.isnan(implied), found, implied)
 
     def values(self, numbers: np.ndarray) -> np.ndarray:
-        return self.column.write(numbers.ravel()).reshape(numbers.shape)
+        """As `predict` gives them, but that an amount such as $1,200 stays a number."""
+        values = self.column.write(numbers.ravel()).reshape(numbers.shape)
+        return numbers if self.column.kind == "real" and values.dtype == object else values
 
     @property
     def _width(self) -> int:

@@ -106,7 +106,9 @@ def as_frame(data: Any, flat_is_row: bool = False) -> Any:
         data = {name: data[name] for name in data.dtype.names}
     if not isinstance(data, Mapping):
         return data
-    typed = {name: as_table(column) for name, column in data.items() if frames_of(column)}
+    typed = {
+        name: as_table(column) for name, column in data.items() if np.iterable(column) and frames_of(column)
+    }
     table = Table.from_dict({name: typed[name][0] if name in typed else data[name] for name in data})
     pairs = zip(data, table.columns, strict=True)
     return replace(table, dtypes=[typed[n].dtypes[0] if n in typed else type_of(c).dtype for n, c in pairs])
