@@ -54,12 +54,15 @@ class Circuit:
             **{name: getattr(draw, name) for name in _COUNTED},
         )
         counts.allocate(scratch=columns.n_outcomes)
-        lay_out(self.arrays, counts)
+        self.lay_out(counts)
         for leaves in joint_leaves(draw, columns):
             rng = None if seed is None else np.random.default_rng([seed, leaves.partition])
             _write_joint(
                 self.arrays, int(np.flatnonzero(partitions == leaves.partition)[0]), leaves, new, rng
             )
+
+    def lay_out(self, counts: Counts) -> None:
+        lay_out(self.arrays, counts)
 
     def lay_cells(self, columns: CellLayout, joint: np.ndarray) -> None:
         """Give the arranged products empty leaves. `joint` is as `partition_joint`."""

@@ -15,7 +15,8 @@ from spnmc.errors import SpnmcError
 from spnmc.kernels.network.structs import Draw
 from spnmc.network.anatomy import Anatomy, mixture_size
 from spnmc.network.pruning import pruned
-from spnmc.run.record import TRACES
+from spnmc.network.soft import in_whole_rows
+from spnmc.run.record import TRACES, ChainRecord
 from spnmc.run.run import Run
 from spnmc.run.sharing import refolded
 from spnmc.support.arguments import whole_number
@@ -39,6 +40,19 @@ def edge_budget(size: int, fraction: float, max_edges: int | None) -> int:
     if isinstance(fraction, bool) or not isinstance(fraction, Real) or not 0 < float(fraction) <= 1:
         raise SpnmcError(f"fraction must be above 0 and at most 1, not {fraction!r:.60}")
     return int(size * fraction)
+
+
+def rounded(run: Run) -> Run:
+    """With its soft circuits, in whole rows, as its draws. Those can be folded and pruned."""
+    if not run.has_soft_circuits:
+        return run
+
+    def draws_of(chain: ChainRecord) -> tuple[Draw, ...]:
+        whole = (in_whole_rows(soft, chain.draws[place], run.columns) for place, soft in chain.soft.items())
+        return tuple(whole) or chain.draws
+
+    chains = tuple(replace(chain, draws=draws_of(chain), soft={}) for chain in run.chains)
+    return replace(run, chains=chains, weights=None if run.weights is None else run.circuits()[1])
 
 
 def trust(run: Run) -> np.ndarray:

@@ -19,8 +19,8 @@ from spnmc.columns.schema import Numbers, Schema
 class Estimates:
     """A *distribution* is [rows, a column's choices] of probabilities, or else [rows, (mean, deviation)]."""
 
-    def __init__(self, schema: Schema, mixture: Mixture) -> None:
-        self.schema, self.mixture = schema, mixture
+    def __init__(self, schema: Schema, mixture: Mixture, exact: Mixture | None = None) -> None:
+        self.schema, self.mixture, self._exact = schema, mixture, exact or mixture
         self._outcomes = lru_cache(64)(lambda cell: expectation.Outcomes(schema.layout, np.array([cell])))
 
     @cached_property
@@ -55,8 +55,8 @@ class Estimates:
     def _spread(self, cells: Cells, index: int, threads: int | None) -> np.ndarray:
         """The standard deviation of the distribution over draws, each weighted by weight * p(cells)."""
         log_total, mean, variance = np.full((cells.n_rows, 1), -np.inf), np.zeros(1), np.zeros(1)
-        for draw, weight in enumerate(self.mixture.weights):
-            alone = self.mixture.alone(draw)
+        for draw, weight in enumerate(self._exact.weights):
+            alone = self._exact.alone(draw)
             log_joint = alone.log_prob(cells, threads)[:, None] + np.log(weight)
             log_total = np.logaddexp(log_total, log_joint)
             share, gap = (

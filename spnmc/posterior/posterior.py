@@ -24,7 +24,7 @@ from spnmc.table.source import MAX_ROWS
 
 
 class Posterior(Likeness):
-    """The mixture of a run's draws. See docs/queries.md.
+    """The mixture of a run's soft circuits, or of its draws. See docs/queries.md.
 
     `rows` is any table or a file's path, and `read_options` says how to read a text file. `threads` defaults
     to the CPUs that the process may use, and never changes an answer. Each row query also has an `iter_`
@@ -45,8 +45,13 @@ class Posterior(Likeness):
     @cached_property
     def size(self) -> int:
         """The edges of the posterior as one plain SPN."""
-        weights = itertools.repeat(1) if self.run.weights is None else self.run.weights
-        return circuit_size(list(itertools.compress(self.run.draws, weights)), self.run.columns)
+        circuits, weights = self.run.circuits()
+        used = circuits if weights is None else list(itertools.compress(circuits, weights))
+        return circuit_size(used, self.run.columns)
+
+    def exact(self) -> Posterior:
+        """The same run with no soft circuits, so that every query reads the draws."""
+        return Posterior(self.run.without_soft_circuits()) if self.run.has_soft_circuits else self
 
     def labels(self, column: Any) -> tuple[Any, ...]:
         """A column's labels, in the order of `predict_proba`. A real column has none."""
@@ -268,12 +273,12 @@ class Posterior(Likeness):
 
         It is chosen to explain `rows`, best ones held out from training; by default, the mixture's samples.
         """
-        from spnmc.posterior.compression import compress, compressed_run, edge_budget, trust
+        from spnmc.posterior.compression import compress, compressed_run, edge_budget, rounded, trust
         from spnmc.run.sharing import shared
 
         budget = edge_budget(self.size, fraction, max_edges)
         cells = None if rows is None else read_cells(rows, self.schema, options=read_options)
-        whole, rng = Posterior(shared(self.run)), np.random.default_rng(chosen_seed(seed))
+        whole, rng = Posterior(shared(rounded(self.run))), np.random.default_rng(chosen_seed(seed))
         small = compress(whole.mixture, budget, cells, trust(whole.run), rng, threads)
         return Posterior(compressed_run(whole.run, small))
 
@@ -290,7 +295,7 @@ class Posterior(Likeness):
 
         mixture, schema = self.mixture, self.schema
         if one_of("format", format, ("sparc", "dot")) == "dot":
-            parts = dot_text(mixture.draws, mixture.weights, schema)
+            parts = dot_text(self.exact_mixture.draws, self.exact_mixture.weights, schema)
         else:
             variables = schema.owner.tolist()
             parts = sparc_json(mixture, variables)

@@ -45,13 +45,21 @@ class RowStreams:
         """The same model, of encoded cells."""
         from spnmc.circuit.mixture import Mixture
 
-        return Mixture(self.run.draws, self.run.weights, self.run.columns)
+        return Mixture(*self.run.circuits(), self.run.columns)
+
+    @cached_property
+    def exact_mixture(self) -> Mixture:
+        """That of the draws themselves, for what depends on how they differ."""
+        from spnmc.circuit.mixture import Mixture
+
+        run = self.run
+        return Mixture(run.draws, run.weights, run.columns) if run.has_soft_circuits else self.mixture
 
     @cached_property
     def _estimates(self) -> Estimates:
         from spnmc.posterior.estimates import Estimates
 
-        return Estimates(self.schema, self.mixture)
+        return Estimates(self.schema, self.mixture, self.exact_mixture)
 
     @cached_property
     def _reader(self) -> RowReader:
@@ -76,7 +84,7 @@ class RowStreams:
             evidence = None if is_asked.all() else hide(cells, is_asked)
             if evidence is not None:
                 log_prob -= self.mixture.log_prob(evidence, threads)
-            yield (log_prob, self.mixture.spread(cells, evidence, threads)) if spread else log_prob
+            yield (log_prob, self.exact_mixture.spread(cells, evidence, threads)) if spread else log_prob
 
     def iter_sample(
         self,
@@ -114,7 +122,9 @@ class RowStreams:
             raise SpnmcError("sampled imputations have no confidence: ask for one or the other")
         rng, models = np.random.default_rng(chosen_seed(seed)), []
         if imputations is not None:
-            models = parameter_draws(self.mixture, whole_number("imputations", imputations, 1, MAX_ROWS), rng)
+            models = parameter_draws(
+                self.exact_mixture, whole_number("imputations", imputations, 1, MAX_ROWS), rng
+            )
         for slab in read_slabs(rows, self.schema, options=read_options):
             if models:
                 matrices = (sample(model, slab.cells, 1, rng, threads)[0] for model in models)

@@ -52,7 +52,9 @@ def facts(run: Run) -> list[tuple[str, str]]:
     if run.draws:
         products = np.mean([len(draw.product_count) for draw in run.draws])
         weights = "weighted equally" if run.weights is None else "with weights of their own"
-        found.append(("size", f"{Posterior(run).size:,} edges; draws of {products:,.0f} products, {weights}"))
+        n_soft = sum(len(chain.soft) for chain in run.chains)
+        edges = f"{Posterior(run).size:,} edges" + f" with {n_soft:,} soft circuits" * bool(n_soft)
+        found.append(("size", f"{edges}; draws of {products:,.0f} products, {weights}"))
     if len(run.provenance) > _LATEST_RECORDS:
         found.append(("history", f"{len(run.provenance) - _LATEST_RECORDS} earlier records, then:"))
     found += [("history", _event(record)) for record in run.provenance[-_LATEST_RECORDS:]]

@@ -40,6 +40,7 @@ class ChainRecord:
     state: ChainState | None = None  # None until the chain has started, and in a slim file
     draws: tuple[Draw, ...] = ()
     trace: np.ndarray = field(default_factory=lambda: np.empty((0, len(TRACES))))  # float64 [sweeps, TRACES]
+    soft: dict[int, Draw] = field(default_factory=dict)  # its soft circuits, by the places of their draws
 
     @property
     def sweeps_done(self) -> int:

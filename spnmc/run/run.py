@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,26 @@ class Run:
     @property
     def draws(self) -> list[Draw]:
         return [draw for chain in self.chains for draw in chain.draws]
+
+    @property
+    def has_soft_circuits(self) -> bool:
+        return any(chain.soft for chain in self.chains)
+
+    def circuits(self) -> tuple[list[Draw], np.ndarray | None]:
+        """What queries read, and its weights: each chain's soft circuits or, if it has none, its draws."""
+        if not self.has_soft_circuits:
+            return self.draws, self.weights
+        circuits, weights, first = list[Draw](), list[float](), 0
+        for chain in (chain for chain in self.chains if chain.draws):
+            n_draws, own = len(chain.draws), list(chain.soft.values()) or chain.draws
+            share = n_draws if self.weights is None else self.weights[first : first + n_draws].sum()
+            circuits += own
+            weights += [share / len(own)] * len(own)
+            first += n_draws
+        return circuits, np.array(weights) / sum(weights)
+
+    def without_soft_circuits(self) -> Run:
+        return replace(self, chains=tuple(replace(chain, soft={}) for chain in self.chains))
 
     @property
     def columns(self) -> CellLayout:

@@ -24,13 +24,13 @@ from spnmc.support.disclosure import FEWEST_ROWS
 
 
 def shared(run: Run) -> Run:
-    """It answers every query, but cannot be resumed."""
+    """It answers every query, but cannot be resumed. It has no soft circuit: a fraction can be one row's."""
     if run.folded:
         return run
     columns, (schema, shifts) = run.columns, _recentred(run)
     chains = tuple(
         replace(chain, state=None, draws=tuple(_shared_draw(draw, columns, shifts) for draw in chain.draws))
-        for chain in run.chains
+        for chain in run.without_soft_circuits().chains
     )
     schema = replace(schema, notices=_notices(run))  # the fit's own quote the table
     return Run(run.settings, schema, chains, weights=run.weights, folded=True)

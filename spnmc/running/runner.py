@@ -22,6 +22,7 @@ from spnmc.running.memory import require_room
 from spnmc.running.meter import Meter
 from spnmc.running.progress import Reporter, reporter
 from spnmc.running.provenance import Provenance
+from spnmc.running.softening import awaiting_softening, soften_chains
 from spnmc.running.stopping import RunFailed
 from spnmc.running.validation import spaced_rows
 from spnmc.running.work import Job, Ledger, stacked
@@ -41,7 +42,8 @@ class Runner:
     def __init__(self, run: Run, controls: Controls, provenance: Provenance) -> None:
         assert run.cells is not None
         self._cells, self._valid = run.cells, None if run.valid is None else spaced_rows(run.valid)
-        self._base, self._ledger = replace(run, chains=()), Ledger(run.chains)
+        chains = (c if c.sweeps_done == run.settings.sweeps else replace(c, soft={}) for c in run.chains)
+        self._base, self._ledger = replace(run, chains=()), Ledger(tuple(chains))
         self._controls, self._stop, self._provenance = controls, controls.stop, provenance
         provenance.describe(run.cells, run.settings.seed)
         self._require_room()
@@ -61,6 +63,9 @@ class Runner:
                     if self._prepare():
                         job = Job(self._base.settings, self._cells, self._valid)
                         self._watch(launch(job, self._ledger), checkpoints, report)
+                        soften_chains(
+                            self._ledger, self._cells, job.settings, self._stop, self._controls.threads
+                        )
             except BaseException as caught:  # such as one from the user's callback; it is raised below
                 error = caught
             error = error or self._chain_failure()
@@ -158,7 +163,9 @@ class Runner:
         return failure
 
     def _tell_how_to_resume(self, path: str | os.PathLike[str] | None) -> None:
-        if not self._unfinished():
+        if not self._unfinished() and not (
+            self._stop.reason and awaiting_softening(self._ledger, self._cells, self._base.settings)
+        ):
             return
         reason = self._stop.reason or "error"
         if path is not None:
@@ -170,5 +177,5 @@ class Runner:
         else:
             return
         done = sum(status.sweeps for status in self._ledger.statuses.values())
-        share = math.floor(100 * done / (len(self._ledger.results) * self._base.settings.sweeps))
+        share = min(99, math.floor(100 * done / (len(self._ledger.results) * self._base.settings.sweeps)))
         log.warning("spnmc: stopped by %s at %d%%; %s", _STOPPED_BY[reason], share, advice)

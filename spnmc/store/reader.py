@@ -14,11 +14,13 @@ from spnmc.cells.rows import Cells
 from spnmc.columns.schema import Schema
 from spnmc.errors import SpnmcError
 from spnmc.kernels.network.structs import Draw
+from spnmc.network.soft import SOFT_ARRAYS, SoftDraw, soft_draw
 from spnmc.run.record import TRACES, ChainRecord, ChainState
 from spnmc.run.run import Run
 from spnmc.store.datasets import Stored
 from spnmc.store.integrity.draws import require
 from spnmc.store.integrity.runs import check_cells, check_draws, check_state
+from spnmc.store.integrity.soft import check_soft
 from spnmc.store.names import DRAW_ARRAYS, SINCE_VERSION_2, STATE_ARRAYS, STATE_EXTRAS, TABLE_ARRAYS
 from spnmc.store.opening import Source, opened, reporting_damage
 from spnmc.store.settings_json import settings_from_json
@@ -85,7 +87,21 @@ def _read_posterior(source: Source) -> tuple[Run, list[int]]:
         settings, schema, chains, weights=weights, provenance=tuple(provenance), folded="folded" in source
     )
     check_draws(run.draws, columns)
+    _add_soft_circuits(source, run)
     return run, draw_chains
+
+
+def _add_soft_circuits(source: Source, run: Run) -> None:
+    chains = {chain.index: chain for chain in run.chains}
+    dtypes = {name: SoftDraw.FIELDS[name][1] for name in SOFT_ARRAYS}
+    indexes, records = _read_records(source, "soft", dtypes, list(chains))
+    places = source.array("soft/draw", np.int64).tolist() if indexes else []
+    require(len(places) == len(indexes), "soft/draw does not match")
+    for index, place, arrays in zip(indexes, places, records, strict=True):
+        draws, soft = chains[index].draws, chains[index].soft
+        require(max(soft, default=-1) < place < len(draws), "soft/draw is out of order or of range")
+        soft[place] = soft_draw(draws[place], **arrays)
+        check_soft(soft[place], draws[place], run.columns)
 
 
 def _add_states(source: Source, run: Run) -> tuple[Run, list[int]]:

@@ -14,6 +14,7 @@ import h5py
 import numpy as np
 
 from spnmc.errors import SpnmcError
+from spnmc.network.soft import SOFT_ARRAYS
 from spnmc.run.record import TRACES, ChainState
 from spnmc.run.run import Run
 from spnmc.store.aside import Aside
@@ -122,6 +123,7 @@ def _write(datasets: DatasetWriter, run: Run, old: Contents) -> Contents:
             squeeze = sum(array.nbytes for array in arrays.values()) <= LARGEST_SQUEEZED
             for name, array in arrays.items():
                 datasets.write(f"{group}/{name}", [array], squeeze)
+    _write_soft_circuits(datasets, run)
     return Contents(datasets.stored, _write_draws(datasets, run, old), _write_states(datasets, run, old))
 
 
@@ -133,6 +135,14 @@ def _write_draws(datasets: DatasetWriter, run: Run, old: Contents) -> list[int]:
     queues = {chain.index: iter(chain.draws) for chain in run.chains}
     _write_records(datasets, "draws", chains, [next(queues[index]).fields() for index in chains], DRAW_ARRAYS)
     return chains
+
+
+def _write_soft_circuits(datasets: DatasetWriter, run: Run) -> None:
+    chains = [chain.index for chain in run.chains for _ in chain.soft]
+    records = [soft.fields() for chain in run.chains for soft in chain.soft.values()]
+    _write_records(datasets, "soft", chains, records, SOFT_ARRAYS)
+    if chains:
+        datasets.write("soft/draw", [_integers(place for chain in run.chains for place in chain.soft)])
 
 
 def _write_states(datasets: DatasetWriter, run: Run, old: Contents) -> list[int]:
