@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from spnmc.simulation import simulate
     from spnmc.table import ReadOptions
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Interrupted",
     "Posterior",
