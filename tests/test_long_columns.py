@@ -6,8 +6,10 @@ from unittest import mock
 import numpy as np
 import pytest
 
+import spnmc
 from spnmc.kernels.base.struct import CHUNK, LANES
 from spnmc.network import pools
+from spnmc.report import dependence
 from spnmc.sampling.moves.leaf_priors import entry_evidence
 from tests.exactness import moves
 from tests.exactness.cases import KINDS, REGION_TREE, WEIGHTED_GRAPH, mixed_leaves
@@ -82,3 +84,18 @@ def test_a_dead_product_leaves_its_place_to_the_next():
         seating.sweep(1)
     assert np.bincount(net.product_partition[: net.n_products]).min() > CHUNK
     assert net.n_lines == n_lines
+
+
+def test_the_reports_rough_information_is_near_the_exact(monkeypatch):
+    rng = np.random.default_rng(0)
+    group = rng.integers(4, size=1500)
+    labels = {name: 50 * group + rng.zipf(1.2, len(group)) % 50 for name in "ab"}
+    labels |= {"free": rng.integers(100, size=len(group)), "half": group // 2}
+    table = {name: [f"L{code}" for code in codes] for name, codes in labels.items()}
+    posterior = spnmc.fit(table, effort="low", chains=1, sweeps=4, seed=0, threads=1, progress=False)
+    exact = dependence.find_dependence(posterior, list(table)).nats
+    monkeypatch.setattr(dependence, "MOST_LABELS", 0)
+    rough = dependence.find_dependence(posterior, list(table)).nats
+    assert exact[0, 1] > 0.5 and abs(rough[0, 1] - exact[0, 1]) > 1e-6
+    np.testing.assert_allclose(rough, exact, rtol=0.1, atol=0.01)
+    np.testing.assert_allclose(rough[-1], exact[-1], atol=1e-3)

@@ -27,20 +27,24 @@ from spnmc.network.draw import joint_sizes
 
 MOST_COLUMNS = 5000
 QUANTILE_SAMPLES = 4096
+ROUGH_LABELS = 64  # of a column with more, in a rough answer
 FEWEST_SAMPLES, MOST_SAMPLES, COUNTED_PAIRS = 2**14, 2**18, 2**29  # for cells that share a leaf
 
 
-def mutual_information(mixture: Mixture, chosen: np.ndarray, bins: int, threads: int | None) -> np.ndarray:
+def mutual_information(
+    mixture: Mixture, chosen: np.ndarray, bins: int, threads: int | None, is_rough: bool = False
+) -> np.ndarray:
     """[chosen, chosen] in nats, given that no label is unseen; on the diagonal, the entropy."""
+    between = _from_some_labels if is_rough else _between_labels
     if not 0 < len(chosen) <= MOST_COLUMNS:
         raise SpnmcError(f"mutual information needs 1 to {MOST_COLUMNS:,} columns, not {len(chosen):,}")
     if chosen.max() < mixture.columns.n_discrete:
-        return _between_labels(mixture, chosen, threads)
+        return between(mixture, chosen, threads)
     rng = np.random.default_rng(0)
     reals = np.arange(mixture.columns.n_discrete, mixture.columns.n_columns)
     values = np.concatenate(list(_sampled(mixture, reals, QUANTILE_SAMPLES, rng, threads)))
     cuts = np.quantile(values, np.arange(1, bins) / bins, axis=0).T
-    nats = _between_labels(binned(mixture, cuts), chosen, threads)
+    nats = between(binned(mixture, cuts), chosen, threads)
     if len(pairs := _sharing_a_leaf(mixture, chosen)):
         places, ends = np.unique(pairs, return_inverse=True)
         n = min(max(COUNTED_PAIRS // len(pairs), FEWEST_SAMPLES), MOST_SAMPLES)
@@ -104,6 +108,37 @@ def _between_labels(mixture: Mixture, chosen: np.ndarray, threads: int | None) -
     nats = ((joint_terms - margin_terms - margin_terms.T) / mass + np.log(mass)).clip(0)
     nats = (nats + nats.T) / 2
     marginal /= np.add.reduceat(marginal, starts)[owner]
+    np.fill_diagonal(nats, -np.add.reduceat(p_log_p(marginal), starts))
+    place = np.argsort(np.argsort(chosen))
+    return nats[np.ix_(place, place)]
+
+
+def _from_some_labels(mixture: Mixture, chosen: np.ndarray, threads: int | None) -> np.ndarray:
+    """I(A; B) is the mean over a of KL(B given a, B). A column of many labels takes a systematic sample."""
+    outcomes, n = Outcomes(mixture.columns, np.sort(chosen)), len(chosen)
+    owner, starts = np.repeat(np.arange(n), outcomes.sizes), outcomes.start[:-1]
+
+    def chances(rows: np.ndarray) -> np.ndarray:
+        chance = expect(mixture, encode(rows, mixture.columns), outcomes, threads).chance.astype(float)
+        return chance / np.maximum(np.add.reduceat(chance, starts, axis=1), 1e-300)[:, owner]
+
+    blank = np.full((1, mixture.columns.n_columns), np.nan, np.float32)
+    marginal, is_sampled = chances(blank)[0], outcomes.sizes > ROUGH_LABELS
+    weight, nats = marginal.copy(), np.zeros((n, n))
+    for column in np.flatnonzero(is_sampled):
+        slots = starts[column] + np.argsort(marginal[owner == column], kind="stable")
+        reached = np.round(np.cumsum(marginal[slots]) * ROUGH_LABELS)
+        weight[slots] = np.diff(reached, prepend=0) / ROUGH_LABELS
+    taken, log_marginal = np.flatnonzero(weight), np.log(np.maximum(marginal, 1e-300))
+    for part in batches(len(taken), outcomes.n_slots + mixture.columns.n_columns):
+        slots, rows = taken[part], blank.repeat(len(taken[part]), axis=0)
+        rows[np.arange(len(rows)), outcomes.discrete[owner[slots]]] = slots - starts[owner[slots]]
+        given = chances(rows)
+        divergence = np.add.reduceat(p_log_p(given) - given * log_marginal, starts, axis=1)
+        np.add.at(nats, owner[slots], weight[slots, None] * divergence)
+    # Of a pair's two means, one over all labels is exact.
+    nats = np.where(is_sampled[:, None] & ~is_sampled, nats.T, nats).clip(0)
+    nats = (nats + nats.T) / 2
     np.fill_diagonal(nats, -np.add.reduceat(p_log_p(marginal), starts))
     place = np.argsort(np.argsort(chosen))
     return nats[np.ix_(place, place)]

@@ -15,12 +15,17 @@ MOST_SAMPLES, FEWEST_SAMPLES, COUNTED_PAIRS = 2**16, 2**11, 2**29
 
 
 def mutual_information(
-    schema: Schema, mixture: Mixture, chosen: np.ndarray, bins: int, threads: int | None
+    schema: Schema,
+    mixture: Mixture,
+    chosen: np.ndarray,
+    bins: int,
+    threads: int | None,
+    is_rough: bool = False,
 ) -> np.ndarray:
     """[chosen, chosen] in nats; on the diagonal, the entropy."""
     columns = [schema.modelled[index] for index in chosen]
     last_cells = np.array([schema.cells_of[index][-1] for index in chosen], int)
-    nats = information.mutual_information(mixture, last_cells, bins, threads)
+    nats = information.mutual_information(mixture, last_cells, bins, threads, is_rough)
     sampled = [j for j, c in enumerate(columns) if len(c.cells) > 1 or (c.choices and c.cells[0].resolution)]
     if not sampled:
         return nats

@@ -6,13 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from spnmc.posterior.answers import Dependence
+from spnmc.circuit.information import ROUGH_LABELS
+from spnmc.posterior.answers import Dependence, indices
+from spnmc.posterior.information import mutual_information
 from spnmc.posterior.posterior import Posterior
 from spnmc.report.regions import outline
 from spnmc.report.style import AS_TEXT, MODEL, label, new_figure, tidy
+from spnmc.support.arguments import whole_number
 from spnmc.support.extras import require
+from spnmc.table.source import MAX_ROWS
 
 MOST_COLUMNS, MOST_DRAWS = 1000, 16
+MOST_LABELS = 3000  # in columns of many; the exact map's cost is their square
+BINS = 12
 _MOST_TICKS, _STRONGEST = 32, 15
 
 
@@ -26,6 +32,7 @@ def plot_dependence(
     """Mutual information as a map, beside its strongest pairs.
 
     By default, of the first 1,000 columns in the order of a region tree, which puts related ones together.
+    With thousands of labels in all, it averages over a sample of them, unless `max_draws` is None.
     """
     return draw_dependence(find_dependence(posterior, columns, max_draws, threads))
 
@@ -35,7 +42,14 @@ def find_dependence(
 ) -> Dependence:
     if columns is None:
         columns = list(dict.fromkeys(name for r in outline(posterior.run) for name in r.names))[:MOST_COLUMNS]
-    return posterior.mutual_information(columns, max_draws=max_draws, threads=threads)
+    schema = posterior.schema
+    chosen = indices(schema, columns)
+    levels = schema.layout.widths[[schema.cells_of[index][-1] for index in chosen]]
+    if levels[levels > ROUGH_LABELS].sum() <= MOST_LABELS or max_draws is None:
+        return posterior.mutual_information(columns, max_draws=max_draws, threads=threads)
+    mixture = posterior.mixture.thinned(whole_number("max_draws", max_draws, 1, MAX_ROWS))
+    nats = mutual_information(schema, mixture, chosen, BINS, threads, is_rough=True)
+    return Dependence([schema.names[index] for index in chosen], nats)
 
 
 def strongest_pairs(dependence: Dependence, n: int) -> np.ndarray:
