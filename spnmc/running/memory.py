@@ -24,7 +24,7 @@ from spnmc.support import cgroups
 
 OWN_PAGES = Path("/proc/self/statm")
 PROGRAM_BYTES = 200e6  # Python and its libraries, where the system does not say
-KERNEL_BYTES = 115e6  # loading them takes a third of this, and compiling them more
+KERNEL_BYTES = 90e6  # loading them takes about 35 MB, and compiling them 170 or more
 EDGES = 5  # of a product
 SAVED_BYTES, LIVE_BYTES = 24 + 8 * EDGES, 500 + 40 * EDGES  # of a product, without its leaves
 # Times the leaves' saved bytes: floats beside counts, room to grow, and a column move's trial.
