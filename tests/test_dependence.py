@@ -63,3 +63,12 @@ def test_a_gross_error_in_a_training_row_is_found_and_blamed(error):
     for (first,) in posterior.surprising(n=1), posterior.surprising(table, n=1):
         assert (first.row, first.cells[0].column) == (123, "price") and first.cells[0].nats > 5
         assert first.log_prob < posterior.log_prob(table[123:124])[0] - 2
+
+
+def test_a_rare_cap_far_out_in_a_tail_is_sampled():
+    rng = np.random.default_rng(0)
+    gains = np.where(rng.random(6000) < 0.9, 0, rng.choice(rng.lognormal(8.5, 0.5, 60).round(), 6000))
+    gains[:30] = 99_999
+    sampled = spnmc.fit({"gain": gains}, **QUICK).sample(40_000, seed=0)["gain"]
+    assert np.mean(sampled == 99_999) == pytest.approx(0.005, abs=0.002)
+    assert sampled.mean() == pytest.approx(gains.mean(), rel=0.15)

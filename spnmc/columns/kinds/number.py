@@ -88,8 +88,8 @@ class Number(Ordered):
         column = column._with_bounds(distinct, counts)
         is_smooth = ~np.isin(distinct, column.heaps.numbers)
         if counts[is_smooth].sum() >= 2 * FEWEST_ROWS:
-            return column._with_warp(distinct[is_smooth], counts[is_smooth])
-        return column._with_warp(distinct, counts.clip(0, FEWEST_ROWS))
+            return column._with_warp(distinct[is_smooth], counts[is_smooth])._with_tails(distinct, counts)
+        return column._with_warp(distinct, counts.clip(0, FEWEST_ROWS))._with_tails(distinct, counts)
 
     def _with_heaps(self, distinct: np.ndarray, counts: np.ndarray) -> Self:
         usual = counts.clip(0, FEWEST_ROWS - 1)
@@ -123,15 +123,20 @@ class Number(Ordered):
         rows = spread_out(starts, widths[first], counts)
         centre, scale = centre_and_scale(rows)
         column = replace(self, centre=centre, scale=scale)
-        rows = column._standardised(rows).clip(-1e100, 1e100)
-        bent = fit_warp(rows, counts, *column._standardised(np.append(self._ends, 0.0)).tolist())
-        warp = with_straight_tails(bent, rows)
-        column = replace(column, warp=warp, reach=reach_of(warp, rows))
+        marks = column._standardised(np.append(self._ends, 0.0))
+        return replace(column, warp=fit_warp(column._standardised(rows), counts, *marks.tolist()))
+
+    def _with_tails(self, distinct: np.ndarray, counts: np.ndarray) -> Self:
+        """These follow all the rows, since the furthest may be heaps."""
+        starts, widths = self._span(distinct)
+        rows = np.sort(self._standardised(spread_out(starts, widths, counts))).clip(-1e100, 1e100)
+        warp = with_straight_tails(self.warp, rows)
+        column = replace(self, warp=warp, reach=reach_of(warp, rows))
         if not self.heaps.values:
             return column
         # A share is of a normal's mass. In a straightened tail, a heap keeps its size beside its neighbours.
-        places = column.standardised_places(self.heaps.numbers)
-        (old, old_slope), (new, new_slope) = bent.forward(places), warp.forward(places)
+        places = self.standardised_places(self.heaps.numbers)
+        (old, old_slope), (new, new_slope) = self.warp.forward(places), warp.forward(places)
         heaps = self.heaps.reweighted(0.5 * (old * old - new * new) + new_slope - old_slope, new)
         return replace(column, heaps=heaps)
 

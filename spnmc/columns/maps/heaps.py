@@ -15,6 +15,7 @@ from spnmc.support.disclosure import FEWEST_ROWS
 
 MOST_HEAPS = 1000
 SPIKE_SHARE, LARGE_SPIKE_SHARE, LARGE_SPIKE_ROWS = 0.02, 0.2, 200
+CAP_SHARE, CAP_ROWS = 0.002, 20
 SPIKE_HEIGHT = 8  # times what its neighbours suggest
 _NEIGHBOURS = 4  # on each side
 REACH = 6.0  # of z: further out, a normal's tail has no room for a heap
@@ -121,4 +122,8 @@ def find_spikes(ruler: Ruler, distinct: np.ndarray, counts: np.ndarray) -> np.nd
     is_large = (shares >= LARGE_SPIKE_SHARE) | (counts >= LARGE_SPIKE_ROWS)
     is_spike = (shares >= SPIKE_SHARE) & (counts >= SPIKE_HEIGHT * expected) & (is_special | is_large)
     is_spike |= is_special & (shares >= 0.3) & (counts >= 3 * expected)
+    # A cap far out in a tail holds few of the rows, but much of the mean.
+    is_spike |= (
+        is_special & (shares >= CAP_SHARE) & (counts >= CAP_ROWS) & (counts >= SPIKE_HEIGHT * expected)
+    )
     return distinct[is_spike & (surplus(counts, expected) > 0)]
