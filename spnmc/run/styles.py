@@ -13,7 +13,7 @@ from spnmc.kernels.network.structs import MOST_JOINT
 # a row, and whether its traces were still `rising`.
 Recipe = dict[str, list[float]]
 _OPTIONAL = ("joint", "most", "work", "rising")
-PRODUCTS_PER_WORK, PRODUCTS = 3e7, (250, 4000)  # in a region, times the table's cells; and their limits
+PRODUCTS_PER_WORK, PRODUCTS = 4e7, (250, 4000)  # in a region, times the table's cells; and their limits
 GOLDEN = (5**0.5 - 1) / 2
 
 

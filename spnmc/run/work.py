@@ -12,7 +12,7 @@ ROWS_TO_FILL_LANES = 1024  # a shorter table has smaller batches, and so about a
 GROWTH = 0.55  # a start's products grow as this power of the rows
 # Nanoseconds, fitted to the times of sweeps: for the row's own path, and for each node of the network.
 PER_STEP, PER_JOINT_PAIR = 150.0, 10.0
-PER_PRODUCT, PER_EDGE, PER_FEATURE, PER_REAL, PER_PAIR, PER_HOLED_PAIR = 1.5, 0.1, 0.05, 0.8, 0.06, 0.4
+PER_PRODUCT, PER_EDGE, PER_FEATURE, PER_REAL, PER_PAIR, PER_HOLED_PAIR = 1.2, 0.08, 0.04, 0.45, 0.05, 0.22
 
 
 def row_work(cells: Cells) -> float:
