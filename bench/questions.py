@@ -39,7 +39,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def spnmc_calls(posterior: Any, test: pd.DataFrame) -> Calls:
     from spnmc import Range
 
-    frames, records = [test[j : j + 1] for j in range(LONE_ROWS)], test[-LONE_ROWS:].to_dict("records")
+    frames, records = [test[j : j + 1] for j in range(LONE_ROWS)], iter(test[MANY:].to_dict("records"))
+
+    def on_new_rows(query: Callable[..., object], *arguments: Any) -> list[Callable[[], object]]:
+        """A posterior remembers the values that it has read, so no row serves twice."""
+        return [partial(query, next(records), *arguments) for _ in range(LONE_ROWS)]
+
     ranges = {"education": {"Masters", "Doctorate"}, "age": Range(30, 45)}
     two_ranges = partial(posterior.probability, {"hours.per.week": Range(50, None)}, ranges)
     many = {
@@ -52,10 +57,10 @@ def spnmc_calls(posterior: Any, test: pd.DataFrame) -> Calls:
     }
     return {
         "score a row, as a frame": [partial(posterior.log_prob, row) for row in frames],
-        "score a row, as a dict": [partial(posterior.log_prob, row) for row in records],
-        "predict a row's label": [partial(posterior.predict, row, "income") for row in records],
-        "predict a row's number": [partial(posterior.predict, row, "age") for row in records],
-        "quantiles of a row": [partial(posterior.quantile, row, "age", [0.05, 0.95]) for row in records],
+        "score a row, as a dict": on_new_rows(posterior.log_prob),
+        "predict a row's label": on_new_rows(posterior.predict, "income"),
+        "predict a row's number": on_new_rows(posterior.predict, "age"),
+        "quantiles of a row": on_new_rows(posterior.quantile, "age", [0.05, 0.95]),
         "event: a label given values": [partial(posterior.probability, EVENT, GIVEN)] * LONE_ROWS,
         "event: a label given a set and a range": [partial(posterior.probability, EVENT, ranges)] * LONE_ROWS,
         "event: a range given a set and a range": [two_ranges] * 20,
@@ -102,8 +107,8 @@ def run(args: argparse.Namespace) -> None:
     for train in split.train[:SMALL_ROWS], split.train:
         is_saved = args.fitted and train is split.train
         posterior = spnmc.load(args.fitted) if is_saved else timed_fit(train, effort=args.effort)[0]
-        print(posterior, flush=True)
-        columns[f"spnmc, {len(train):,} rows"] = milliseconds(spnmc_calls(posterior, split.test))
+        columns[f"spnmc, {len(train):,} rows"] = ours = milliseconds(spnmc_calls(posterior, split.test))
+        print(posterior, ours, flush=True)
         if args.iterations:
             columns[f"lace, {len(train):,} rows"] = milliseconds(
                 lace_calls(train, split.test, args.iterations)
