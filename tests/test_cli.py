@@ -164,7 +164,13 @@ def test_surprising_and_information(posterior, capsys):
     for table in ("", "t.csv"):
         succeed(f"surprising run.h5 {table} -n 3 --json")
         rows = [found["row"] for found in json.loads(capsys.readouterr().out)]
-        assert rows == np.argsort(scores("run.h5"))[:3].tolist()
+        assert rows == [found.row for found in posterior.surprising(n=3)]
+    pd.read_csv("t.csv", dtype=str)[::-1].to_csv(
+        "new.csv", index=False
+    )  # not the training table, so judged as new
+    succeed("surprising run.h5 new.csv -n 3 --json")
+    new_rows = [found["row"] for found in json.loads(capsys.readouterr().out)]
+    assert new_rows == np.argsort(posterior.typicality("new.csv"))[:3].tolist()
     succeed("surprising run.h5 -n 1")
     assert capsys.readouterr().out.startswith(f"row {rows[0]} ")
     succeed("information run.h5 --columns coin flag pet -n 1")

@@ -176,7 +176,8 @@ def test_a_far_number_is_the_most_surprising(shop, name):
     rows = table.assign(**{name: table[name].mask(table.index == 5, 10**9)})
     (odd,) = posterior.surprising(rows, 1)
     assert (odd.row, odd.cells[0].column, odd.cells[0].value) == (5, name, 10**9) and odd.cells[0].nats > 15
-    assert odd.log_prob == pytest.approx(posterior.log_prob(rows)[5], abs=1e-3)
+    (new,) = posterior.surprising(rows[1:], 1)  # not the training table, so judged by the whole model
+    assert new.log_prob == pytest.approx(posterior.log_prob(rows)[5], abs=1e-3)
 
 
 def test_only_a_plainly_binary_column_refuses_a_two(shop):

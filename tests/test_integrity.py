@@ -40,7 +40,7 @@ def state_of(partitions="learned", model="dag"):
 )
 def test_real_chains_pass_at_every_step(model, sampler, partitions, monkeypatch):
     monkeypatch.setattr("spnmc.sampling.chain.STEP_SECONDS", 0.0)
-    monkeypatch.setattr(integrity_paths, "SLAB_CELLS", 1)
+    monkeypatch.setattr(integrity_paths, "CELLS_AT_ONCE", 1)
     cells, settings = mixed_cells(), settings_for(model, sampler, partitions, sweeps=2, batch_size=16)
     chain, n_mid_sweep = Chain(cells, settings, ChainRecord(0)), 0
     while not chain.finished:

@@ -119,7 +119,8 @@ def test_a_planted_outlier_is_the_most_surprising():
     (found,) = mixed_posterior().surprising(rows, 1)
     assert (found.row, found.cells[0].column, found.cells[0].value) == (5, "size", pytest.approx(200))
     assert 45 < found.cells[0].expected < 75
-    assert found.log_prob == pytest.approx(mixed_posterior().log_prob(rows)[5])
+    (new,) = mixed_posterior().surprising(rows[1:], 1)  # not the training table, so judged by the whole model
+    assert new.log_prob == pytest.approx(mixed_posterior().log_prob(rows)[5])
     (trained,), (given,) = mixed_posterior().surprising(n=1), mixed_posterior().surprising(FRAME, 1)
     assert trained.row == given.row
     assert all(cell.value == FRAME[cell.column][given.row] for cell in given.cells)

@@ -227,7 +227,8 @@ def test_a_failed_sync_publishes_nothing(path, monkeypatch):
 
 def test_the_format_page_lists_every_array_and_its_example_runs(path, monkeypatch):
     page, names = FORMAT_PAGE.read_text(), {}
-    assert re.findall(r"^\| \d+ \| `(\w+)`", page, re.M) == list(STATE_ARRAYS)
+    but_soft_circuits = re.sub(r"## A soft circuit.*?\n## ", "", page, flags=re.S)
+    assert re.findall(r"^\| \d+ \| `(\w+)`", but_soft_circuits, re.M) == list(STATE_ARRAYS)
     write_run(small_run(), path)
     monkeypatch.chdir(path.parent)
     exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names)

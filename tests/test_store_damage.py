@@ -43,8 +43,8 @@ def test_missing_empty_and_foreign_files(tmp_path):
 
 def test_a_newer_format(path):
     with h5py.File(path, "r+") as file:
-        file.attrs["version"] = 2
-    refused(path, "newer format version 2")
+        file.attrs["version"] = 3
+    refused(path, "newer format version 3")
 
 
 @pytest.mark.parametrize("length", [100, 5000, -1])

@@ -11,8 +11,8 @@ from spnmc.network.joint import joint_leaves
 from spnmc.store.integrity.draws import Stack, random_words, require, within
 from spnmc.support.arrays import offsets, stretches
 
-BLOCK_CELLS = 2**18
-FEWEST_BLOCK_ROWS = 32
+CELLS_AT_ONCE = 2**18
+FEWEST_ROWS_AT_ONCE = 32
 MOMENT_TOLERANCE = 1e-8  # of the column's sum of squares: any of its rows may have passed through the leaf
 
 
@@ -44,7 +44,7 @@ class Recount:
         self.moments, self.squares = np.zeros((3, len(draw.leaf_moment) // 3)), np.ones(columns.n_reals)
 
     def check(self, paths: np.ndarray, cells: Cells) -> None:
-        n_rows = max(FEWEST_BLOCK_ROWS, BLOCK_CELLS // self.columns.n_columns)
+        n_rows = max(FEWEST_ROWS_AT_ONCE, CELLS_AT_ONCE // self.columns.n_columns)
         for start in range(0, len(paths), n_rows):
             block = paths[start : start + n_rows]
             self._add(block, cells.take(slice(start, start + len(block))))
