@@ -17,8 +17,9 @@ from spnmc.circuit.gaps import Walk, explained, lines, widest_gap
 from spnmc.circuit.mixture import Mixture, encode, hide, no_evidence
 from spnmc.circuit.samples import sample
 from spnmc.circuit.visits import FlowMatrix, Products
+from spnmc.support.disclosure import FEWEST_ROWS
 
-N_SAMPLES, MOST_CELLS, MOST_CLUSTERS = 4096, 256, 50
+N_SAMPLES, MOST_CELLS, MOST_CLUSTERS, LEAST_SHARE = 4096, 256, 50, 0.01
 MOST_CIRCUITS, FEWEST_CIRCUITS, MOST_REGIONS = 16, 4, 1024
 CLEAR_GAP = 0.13  # its crowding
 # A large split that most products keep needs only less crowding than a uniform line's slowest mode has: 0.2.
@@ -48,7 +49,7 @@ class Consensus:
     """Split k moves some rows of cluster `parents[k]` to a new cluster, k + 1.
 
     `owner` is the column of each cell. A column's map closes the gaps in its numbers before any product sees
-    them, so those of the cells with `scales` are looked for too. A cluster has at least `least_share`.
+    them, so those of the cells with `scales` are looked for too.
     """
 
     def __init__(
@@ -56,13 +57,16 @@ class Consensus:
         mixture: Mixture,
         owner: np.ndarray,
         scales: Mapping[int, Scale],
-        least_share: float,
         threads: int | None,
     ) -> None:
         self._rng, self._owner, self._scales = np.random.default_rng(0), owner, scales
         self.products, self._threads = _some_products(mixture, owner, self._rng), threads
         self.samples = agreed_samples(self.products.mixture, self._rng, threads)
-        self._cells, self._fewest = encode(self.samples, mixture.columns), least_share * len(self.samples)
+        self._cells = encode(self.samples, mixture.columns)
+        self._per_row = len(self.samples) / max(
+            _count_rows(mixture), 1
+        )  # samples that a training row is worth
+        self._fewest = max(LEAST_SHARE * len(self.samples), FEWEST_ROWS * self._per_row)
         self.splits, self.parents = list[Split](), list[int]()
         flows, labels, pending = (
             FlowMatrix(self.products, self._cells, threads),
@@ -125,7 +129,7 @@ class Consensus:
     def _sides(self, walk: Walk) -> Iterator[np.ndarray]:
         """For each gap, which of the walk's rows lie beyond it."""
         for line in lines(walk.slow_modes(self._rng)):
-            gap = widest_gap(line, 0.0, self._fewest)
+            gap = widest_gap(line, 0.0, self._fewest, self._per_row)
             if gap.crowding < FAINT_GAP:
                 side = line > gap.place
                 stepped = walk.step(side[:, None] - side.mean())[:, 0]
@@ -141,11 +145,16 @@ class Consensus:
             # Or a few far samples would be one of the two means.
             numbers = numbers.clip(*np.quantile(numbers, [share := self._fewest / len(rows) / 2, 1 - share]))
             for line in lines(numbers[:, None] / (np.ptp(numbers) or 1.0)):
-                gap = widest_gap(numbers, numbers[line <= 0].max(), self._fewest)
+                gap = widest_gap(numbers, numbers[line <= 0].max(), self._fewest, self._per_row)
                 if gap.crowding < least and gap.width > max(scale.step, NARROWEST_GAP * span):
                     side, least = numbers > gap.place, gap.crowding
                     best = Split((z[side].min() + z[~side].max()) / 2, cell=cell), side
         return best
+
+
+def _count_rows(mixture: Mixture) -> float:
+    draw = mixture.draws[0]
+    return float(draw.product_count[draw.partition_scope[draw.product_partition] == 0].sum())
 
 
 def _some_products(mixture: Mixture, owner: np.ndarray, rng: np.random.Generator) -> Products:

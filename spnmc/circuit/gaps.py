@@ -76,14 +76,18 @@ def lines(points: np.ndarray) -> Iterator[np.ndarray]:
             yield line
 
 
-def widest_gap(line: np.ndarray, middle: float, fewest: float) -> Gap:
-    """The emptiest stretch between the means on either side of `middle` that has `fewest` rows each way."""
+def widest_gap(line: np.ndarray, middle: float, fewest: float, doubted: float) -> Gap:
+    """The emptiest stretch between the means on either side of `middle` that has `fewest` rows each way.
+
+    It is taken to hold `doubted` more rows than it does, and two standard errors more, or chance would find
+    gaps among few rows.
+    """
     near, far, rising = line[line <= middle].mean(), line[line > middle].mean(), np.sort(line)
     places, width = np.linspace(near, far, 21)[4:-4], (far - near) * GAP_WIDTH
     before, below, after = np.searchsorted(rising, [places - width / 2, places, places + width / 2])
     smaller, inside = np.minimum(below, len(line) - below), after - before + 1
-    # Two standard errors more, or chance would find gaps among few rows.
-    crowding = np.where(smaller >= fewest, (inside + 2 * np.sqrt(inside)) / np.maximum(smaller, 1), np.inf)
+    inside = inside + 2 * np.sqrt(inside) + doubted
+    crowding = np.where(smaller >= fewest, inside / np.maximum(smaller, 1), np.inf)
     emptiest = np.flatnonzero(crowding == crowding.min())
     return Gap(float(places[emptiest[len(emptiest) // 2]]), float(width), float(crowding.min()))
 

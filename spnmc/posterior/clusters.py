@@ -17,7 +17,7 @@ from spnmc.posterior.answers import Cluster, Trait
 from spnmc.run.run import Run
 from spnmc.support.disclosure import FEWEST_ROWS
 
-LEAST_SHARE, MOST_COUNTED = 0.01, 2**15
+MOST_COUNTED = 2**15  # training rows
 N_TRAITS, LEAST_CONTRAST = 4, 0.15
 
 
@@ -32,10 +32,7 @@ class Clustering:
             if isinstance(column, Ordered) and len(cells) == 1 and not column.choices
             if column.cells[0].resolution
         }
-        n_rows = max(_count_rows(mixture), 1)
-        self._consensus = Consensus(
-            mixture, schema.owner, scales, max(LEAST_SHARE, FEWEST_ROWS / n_rows), threads
-        )
+        self._consensus = Consensus(mixture, schema.owner, scales, threads)
         counted = (
             schema.pack(self._consensus.samples) if run.cells is None else spaced(run.cells, MOST_COUNTED)
         )
@@ -76,11 +73,6 @@ def spaced(cells: Cells, most: int) -> Cells:
 def without_copies(schema: Schema, cells: Cells) -> Cells:
     """Training rows and samples say which column a cell copies, but a query's rows do not."""
     return hide(cells, np.isin(np.arange(schema.n_cells), list(schema.copies))) if schema.copies else cells
-
-
-def _count_rows(mixture: Mixture) -> float:
-    draw = mixture.draws[0]
-    return float(draw.product_count[draw.partition_scope[draw.product_partition] == 0].sum())
 
 
 def _join_small(parents: list[int], sizes: np.ndarray) -> np.ndarray:
