@@ -29,6 +29,7 @@ from bench.markdown import publish, table
 from bench.timing import best_time, timed
 from spnmc import cli
 from spnmc.columns.training import read_training
+from spnmc.posterior.clusters import Clustering
 from spnmc.run.settings import MODELS, SAMPLERS
 from spnmc.table import write_table
 
@@ -94,6 +95,10 @@ def python_cases(rows: Any, holed: Any, posterior: spnmc.Posterior, folder: Path
         "quantile": partial(posterior.quantile, rows, 0, [0.05, 0.95]),
         "cdf": partial(posterior.cdf, rows, 0),
         "surprising": partial(posterior.surprising, rows),
+        "clusters, found afresh": lambda threads: Clustering(posterior.run, posterior.mixture, threads),
+        "clusters": partial(posterior.clusters, rows),
+        "similar": partial(posterior.similar, rows[:1], rows),
+        "check": partial(posterior.check, rows),
         "compress": partial(posterior.compress, 0.25),
     }
     yield from ((name, partial(query, threads=1)) for name, query in queries.items())
@@ -123,6 +128,9 @@ def command_cases(n_rows: int, folder: Path) -> Iterator[Case]:
         "complete": (path, holed, "-o", out),
         "predict": (path, rows, "--column=1", "-o", out),
         "surprising": (path, rows),
+        "clusters": (path, rows, "-o", out),
+        "similar": (path, rows, "--row=0"),
+        "check": (path, rows),
         "information": (path, "--columns", *range(ASKED_COLUMNS)),
     }
     for name, words in arguments.items():

@@ -145,6 +145,13 @@ def test_similar_rows_go_by_the_chosen_columns(posterior):
             posterior.similar(row, rows)
 
 
+def test_rows_within_one_wide_product_are_ranked_by_their_numbers():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(N, 1)) + 0.05 * rng.normal(size=(N, 3))
+    found = spnmc.fit(rows, **QUICK).similar(rows[9], rows)
+    assert abs(rows[[own.row for own in found]] - rows[9]).max() < 0.25
+
+
 def test_commands(posterior, tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     posterior.save("run.h5")

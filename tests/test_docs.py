@@ -16,7 +16,7 @@ from spnmc.run import plan
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SHELL_PAGES = ("tutorial.md", "commands.md")
+SHELL_PAGES = ("tutorial.md", "commands.md", "clusters.md", "checking.md")
 
 
 def blocks(page, language):

@@ -45,6 +45,12 @@ class Split(NamedTuple):
     cell: int = -1
 
 
+class _Found(NamedTuple):
+    split: Split
+    side: np.ndarray  # which of the cluster's samples are beyond it
+    crowding: float
+
+
 class Consensus:
     """Split k moves some rows of cluster `parents[k]` to a new cluster, k + 1.
 
@@ -77,10 +83,11 @@ class Consensus:
             rows = np.flatnonzero(labels == (cluster := pending.pop(0)))
             if len(rows) < 2 * self._fewest:
                 continue
-            if found := self._by_products(Walk(flows, self.products.weight, rows)) or self._by_cells(rows):
-                self.splits.append(found[0])
+            found = self._by_products(Walk(flows, self.products.weight, rows))
+            if found := self._by_cells(rows, found.crowding if found else CELL_GAP) or found:
+                self.splits.append(found.split)
                 self.parents.append(cluster)
-                labels[rows[found[1]]] = len(self.splits)
+                labels[rows[found.side]] = len(self.splits)
                 pending += [cluster, len(self.splits)]
 
     def labels(self, cells: Cells, threads: int | None = None) -> np.ndarray:
@@ -96,7 +103,7 @@ class Consensus:
             labels[(labels == parent) & (line > split.threshold)] = new
         return labels
 
-    def _by_products(self, walk: Walk) -> tuple[Split, np.ndarray] | None:
+    def _by_products(self, walk: Walk) -> _Found | None:
         """Any label has a gap between its values, which makes clusters only if other columns show it too.
 
         Labels that fail this test are hidden, since they may mask a split that passes.
@@ -105,7 +112,7 @@ class Consensus:
         cells, searched, is_hidden = self._cells.take(walk.rows), walk, np.zeros(len(self._owner), bool)
         for _ in range(MOST_HIDDEN + 1):
             masking = []
-            for side in self._sides(searched):
+            for side, crowding in self._sides(searched):
                 votes = walk.to_products(side[:, None] - side.mean())
                 if len(discrete):
                     told = np.array([explained(side, levels) for levels in discrete])
@@ -118,7 +125,8 @@ class Consensus:
                         masking += [is_telling] if (is_telling & ~is_hidden).any() else []
                         continue
                 voted = walk.flows.to_rows(walk.rows, votes)[:, 0]
-                return Split(float(voted[side].mean() + voted[~side].mean()) / 2, votes), side
+                middle = float(voted[side].mean() + voted[~side].mean()) / 2
+                return _Found(Split(middle, votes), side, crowding)
             if not masking:
                 break
             is_hidden |= np.any(masking, axis=0)
@@ -126,8 +134,8 @@ class Consensus:
             searched = Walk(flows, self.products.weight, np.arange(cells.n_rows))
         return None
 
-    def _sides(self, walk: Walk) -> Iterator[np.ndarray]:
-        """For each gap, which of the walk's rows lie beyond it."""
+    def _sides(self, walk: Walk) -> Iterator[tuple[np.ndarray, float]]:
+        """For each gap, which of the walk's rows lie beyond it, and its crowding."""
         for line in lines(walk.slow_modes(self._rng)):
             gap = widest_gap(line, 0.0, self._fewest, self._per_row)
             if gap.crowding < FAINT_GAP:
@@ -135,10 +143,11 @@ class Consensus:
                 stepped = walk.step(side[:, None] - side.mean())[:, 0]
                 kept = stepped[side].mean() - stepped[~side].mean()
                 if gap.crowding < CLEAR_GAP or kept * (len(side) / len(self.samples)) ** 0.5 > MOSTLY_KEPT:
-                    yield side
+                    yield side, gap.crowding
 
-    def _by_cells(self, rows: np.ndarray) -> tuple[Split, np.ndarray] | None:
-        best, least = None, CELL_GAP
+    def _by_cells(self, rows: np.ndarray, least: float) -> _Found | None:
+        """The clearest gap in one column's numbers, if its crowding is under `least`."""
+        best = None
         for cell, scale in self._scales.items():
             z = self.samples[rows, cell].astype(float)
             numbers, span = scale.curve(z), np.ptp(scale.curve(np.array([-2.5, 2.5])))
@@ -148,7 +157,7 @@ class Consensus:
                 gap = widest_gap(numbers, numbers[line <= 0].max(), self._fewest, self._per_row)
                 if gap.crowding < least and gap.width > max(scale.step, NARROWEST_GAP * span):
                     side, least = numbers > gap.place, gap.crowding
-                    best = Split((z[side].min() + z[~side].max()) / 2, cell=cell), side
+                    best = _Found(Split((z[side].min() + z[~side].max()) / 2, cell=cell), side, least)
         return best
 
 

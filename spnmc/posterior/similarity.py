@@ -76,10 +76,22 @@ def most_similar(
     products, is_hidden = Products(mixture, weights / weights.sum()), ~is_compared
     is_hidden[list(schema.copies)] = True
     profile, done = products.profile(hide(row, is_hidden)), 0
+    real_weights = is_compared[schema.layout.n_discrete :] / weights.sum()
     rows, overlaps = np.empty(0, np.int64), np.empty(0, np.float32)
     for cells in slabs:
         found = products.overlap(hide(cells, is_hidden) if is_hidden.any() else cells, profile, threads)
+        found *= _nearness(cells.reals, row.reals[0], real_weights)
         rows, overlaps = np.append(rows, done + np.arange(cells.n_rows)), np.append(overlaps, found)
         kept = np.argsort(-overlaps, kind="stable")[:n]
         rows, overlaps, done = rows[kept], overlaps[kept], done + cells.n_rows
     return list(map(Neighbour, rows.tolist(), overlaps.tolist()))
+
+
+def _nearness(reals: np.ndarray, own: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """exp(-mean |z - own z|), since one product, with a joint leaf above all, may span a column's range."""
+    places = np.flatnonzero((weights > 0) & ~np.isnan(own))
+    gaps = abs(reals[:, places] - own[places])
+    gaps = np.where(
+        np.isnan(gaps), np.hypot(own[places], np.sqrt(2 / np.pi)), gaps
+    )  # about a Gaussian's mean
+    return np.exp(-(gaps * weights[places]).sum(axis=1))

@@ -11,7 +11,7 @@ from spnmc.posterior.checking import Comparison, count_pairs
 from spnmc.report.style import AS_TEXT, label, new_figure, shown_counts, tidy
 from spnmc.support.disclosure import FEWEST_ROWS
 
-_ACROSS, _BINS, _ROWS_PER_SQUARE = 2, (3, 10), 20
+_ACROSS, _BINS, _ROWS_PER_SQUARE = 2, (5, 10), 20
 
 
 def plot_pairs(comparison: Comparison, pairs: Sequence[Sequence[Any]]) -> Any:

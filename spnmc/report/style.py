@@ -37,6 +37,8 @@ def spell_ticks(axes: Any, column: Ordered, low: float, high: float) -> None:
     """A few along the bottom, as the column's own values."""
     axes.locator_params(axis="x", nbins=3)
     ticks = [tick for tick in axes.get_xticks() if low <= tick <= high]
+    if len(ticks) < 2:  # round numbers of seconds are far apart
+        ticks = column.nearest(low + (high - low) * np.array([0.2, 0.8])).tolist()
     axes.set_xticks(ticks, [label(column.show(tick), 16) for tick in ticks], **AS_TEXT)
 
 
