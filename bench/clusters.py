@@ -62,7 +62,13 @@ def planted(rng: np.random.Generator) -> Iterator[tuple[str, Any, np.ndarray]]:
         coin=rng.choice(["heads", "tails"], 1000),
     )
     yield "3 mixed, with 5% holes", mixed.mask(rng.random(mixed.shape) < 0.05), three
-    yield "independent mixed columns", mixed.apply(rng.permutation), one
+    shuffled = mixed.apply(rng.permutation)
+    yield "the same, each column shuffled, which keeps its own gaps", shuffled, one
+    yield (
+        "the same, with one mode in each number",
+        shuffled.assign(a=noise[:, 0], b=noise[:, 1], c=noise[:, 2]),
+        one,
+    )
     yield "independent bits", rng.integers(2, size=(1000, 20)), one
     yield "one correlated Gaussian", noise[:, :1] + 0.3 * noise[:, 1:5], one
 

@@ -49,5 +49,6 @@ def run(args: argparse.Namespace) -> None:
             axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
             axes.set_ylabel(y.replace("_", " "), fontsize=9)
             axes.set_xlabel(x.replace("_", " ") * (rows is samples), fontsize=9)
+            axes.locator_params(axis="x", nbins=4)
             tidy(axes, title * (axes is panels[0]))
     figure.savefig(args.output, dpi=130)
