@@ -19,6 +19,7 @@ from spnmc.run import plan
 from spnmc.run.options import model_settings, with_schedule
 from spnmc.run.plan import Schedule
 from spnmc.run.settings import Settings
+from spnmc.sampling.pilot import choose_recipe
 from tests.runs import SMALL, binary_table, mixed_table
 
 NAN = math.nan
@@ -168,3 +169,8 @@ def test_the_schedule_is_longer_only_where_traces_rise_and_the_user_left_it_open
 
     assert planned("all", 0) == planned("", 1) == (20, 28)
     assert planned("all", 1) == (8, 600) and planned("length", 1) == (20, 600)
+
+
+def test_a_wide_discrete_table_keeps_its_many_short_chains():
+    cells = Cells.from_matrix((np.random.default_rng(0).random((200, 150)) < 0.3).astype(np.float32))
+    assert not any(choose_recipe(cells, Settings(0, 20, 28, 12, 4), lambda: False)["rising"])

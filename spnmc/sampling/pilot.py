@@ -28,6 +28,7 @@ DOUBT, HEDGE = 0.02, 0.25  # nats a cell for each e-fold of rows that the pilot 
 PILOT_INDEX = 2**20  # past every chain's
 PROBE_CHAINS, PROBE_SWEEPS = 2, 64
 PROBED_FROM = 1700  # affordable sweeps; with fewer, chains could not be much longer anyway
+DISCRETE_PROBED_FROM = 9600  # on a dearer discrete table, more starts are worth more than more sweeps
 LEAST_RISE = 0.01  # nats a row, from a probe's second quarter to its second half
 
 
@@ -87,8 +88,10 @@ class _Pilot:
         """Whether the likelihood may rise after the usual sweeps. With real cells it nearly always does."""
         if self.settings.model != "dag":  # its sweeps grow dearer as they go
             return False
-        if affordable_sweeps(self.cells, self.settings.effort, recipe) < PROBED_FROM:
-            return "work" in recipe
+        has_reals = "work" in recipe
+        least = PROBED_FROM if has_reals else DISCRETE_PROBED_FROM
+        if affordable_sweeps(self.cells, self.settings.effort, recipe) < least:
+            return has_reals
         schedule = {"sweeps": PROBE_SWEEPS, "burn_in": PROBE_SWEEPS, "recipe": recipe}
         jobs = [self.pool.submit(self._run, self.cells, i, **schedule) for i in range(PROBE_CHAINS)]
         traces = np.array([job.result().trace for job in jobs])[:, :, TRACES.index("log_prob")]
