@@ -70,9 +70,12 @@ def cells_of(matrix):
     return encode(np.atleast_2d(matrix), LAYOUT)
 
 
+legendre_rule = cache(np.polynomial.legendre.leggauss)
+
+
 def rule(low=-np.inf, high=np.inf, n=200):
     """Gauss-Legendre nodes and weights, in steps of angle so that they reach far into an open end."""
-    (nodes, weights), first, last = np.polynomial.legendre.leggauss(n), np.arctan(low), np.arctan(high)
+    (nodes, weights), first, last = legendre_rule(n), np.arctan(low), np.arctan(high)
     angles = first + (last - first) * (nodes + 1) / 2
     return np.tan(angles), weights * (last - first) / 2 / np.cos(angles) ** 2
 

@@ -171,8 +171,12 @@ def test_the_cache_is_the_users_and_drops_what_was_used_longest_ago(answer, tmp_
     monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
     monkeypatch.setenv("HOME", str(tmp_path))
     first, second, third = (HELPER.replace("return 1", f"return {number}") for number in (1, 2, 3))
-    answer(first), answer(second), answer(first)
-    size = sum(path.stat().st_size for path in (tmp_path / ".cache" / "spnmc").iterdir())
+    folder = tmp_path / ".cache" / "spnmc"
+    for source in first, second, first:
+        answer(source)
+        for path in folder.iterdir():  # a minute passes, since file times are too coarse to order quick uses
+            os.utime(path, (path.stat().st_mtime - 60,) * 2)
+    size = sum(path.stat().st_size for path in folder.iterdir())
     monkeypatch.setattr(disk_cache, "MOST_BYTES", 1.2 * size)
     assert [answer(source)[1] for source in (third, first, second)] == [True, False, True]
 

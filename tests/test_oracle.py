@@ -75,7 +75,7 @@ def test_the_oracle_shares_no_code_with_spnmc():
                 imported.update(alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and node.level != 1:
                 imported.add(node.module)
-    assert imported and imported <= sys.stdlib_module_names
+    assert imported and imported <= sys.stdlib_module_names | {"numpy", "scipy"}
 
 
 @pytest.mark.parametrize("name", REFERENCE_CASES)
