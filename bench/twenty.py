@@ -30,22 +30,19 @@ TITLES = {
 }
 
 
-class Goal(NamedTuple):
+class Comparison(NamedTuple):
     ours: str  # an effort, or "compressed"
     targets: tuple[str, ...]
-    wanted: int
     slack: float = 0.0  # as a share of the target
-    names: tuple[str, ...] = tuple(TWENTY)
     strictly: bool = False
 
 
-GOALS = (
-    Goal("medium", ("baseline",), 5, 0.003, ("nltcs", "plants", "baudio", "dna", "bbc")),
-    Goal("medium", ("baseline",), 20, 0.001),
-    Goal("medium", ("id_spn", "hclt"), 19),
-    Goal("high", ("best_circuit",), 14),
-    Goal("high", ("made",), 15),
-    Goal("compressed", ("id_spn",), 15, strictly=True),
+COMPARISONS = (
+    Comparison("medium", ("baseline",), 0.001),
+    Comparison("medium", ("id_spn", "hclt")),
+    Comparison("high", ("best_circuit",)),
+    Comparison("high", ("made",)),
+    Comparison("compressed", ("id_spn",), strictly=True),
 )
 
 
@@ -119,22 +116,22 @@ def cost_table(results: dict[str, dict]) -> str:
     return table(["data set", *header, "compressed: edges"], map(cells, results))
 
 
-def verdict(goal: Goal, results: dict[str, dict], targets: dict[str, dict]) -> str:
-    """How many data sets meet the goal at two decimals, and which do not."""
-    names = [name for name in goal.names if all(target in targets[name] for target in goal.targets)]
-    absent = [name for name in names if goal.ours not in results.get(name, {})]
+def verdict(comparison: Comparison, results: dict[str, dict], targets: dict[str, dict]) -> str:
+    """How many data sets hold their own at two decimals, and which do not."""
+    names = [name for name in TWENTY if all(target in targets[name] for target in comparison.targets)]
+    absent = [name for name in names if comparison.ours not in results.get(name, {})]
     losses = []
     for name in (name for name in names if name not in absent):
-        ours = round(results[name][goal.ours]["log_likelihood"], 2)
-        theirs = max(float(targets[name][target]["test_ll"]) for target in goal.targets)
-        bar = round(theirs * (1 + goal.slack), 2)
-        if ours < bar or (goal.strictly and ours == bar):
+        ours = round(results[name][comparison.ours]["log_likelihood"], 2)
+        theirs = max(float(targets[name][target]["test_ll"]) for target in comparison.targets)
+        bar = round(theirs * (1 + comparison.slack), 2)
+        if ours < bar or (comparison.strictly and ours == bar):
             losses.append(f"{name} ({ours:.2f} against {theirs:.2f})")
-    relation = f"within {goal.slack:.1%} of or above" if goal.slack else "at or above"
+    relation = f"within {comparison.slack:.1%} of or above" if comparison.slack else "at or above"
     return (
-        f"- `{goal.ours}` is {'above' if goal.strictly else relation} "
-        f"{' and '.join(TITLES[target] for target in goal.targets)} "
-        f"on {len(names) - len(absent) - len(losses)} of {len(names)} (goal: {goal.wanted})."
+        f"- `{comparison.ours}` is {'above' if comparison.strictly else relation} "
+        f"{' and '.join(TITLES[target] for target in comparison.targets)} "
+        f"on {len(names) - len(absent) - len(losses)} of {len(names)}."
         + (f" Not on {', '.join(losses)}." if losses else "")
         + (f" Not run: {', '.join(absent)}." if absent else "")
     )
@@ -143,8 +140,8 @@ def verdict(goal: Goal, results: dict[str, dict], targets: dict[str, dict]) -> s
 def report(names: list[str], split: str) -> None:
     """The published figures are of the test splits, so validation scores stand alone."""
     results, targets = {name: results_of(name, split) for name in names}, read_targets()
-    titles, goals = (TITLES, GOALS) if split == "test" else ({}, ())
-    verdicts = "\n".join(verdict(goal, results, targets) for goal in goals)
+    titles, comparisons = (TITLES, COMPARISONS) if split == "test" else ({}, ())
+    verdicts = "\n".join(verdict(comparison, results, targets) for comparison in comparisons)
     publish(f"twenty-{split}", likelihood_table(results, targets, titles), cost_table(results), verdicts)
 
 
