@@ -55,6 +55,8 @@ def _run(argv: Sequence[str] | None) -> None:
             sys.stdout.reconfigure(errors="backslashreplace")
     module = import_module(f"spnmc.cli.{args.module}")
     if argv is None:
+        if args.module in ("queries", "likeness"):  # they would import Numba later, with the collector on
+            import_module("spnmc.circuit.mixture")
         gc.freeze()
         gc.enable()
     getattr(module, args.command)(args)

@@ -171,7 +171,7 @@ def encode_slabs(
         by_cell = np.empty((schema.n_cells - first, n_rows), np.float32)
         numbers: list[np.ndarray | None] = [None] * schema.n_columns
         log_jacobians: dict[int, np.ndarray | float] = {}
-        for index in np.unique(schema.owner[first:]).tolist():
+        for index in sorted(set(schema.owner[first:].tolist())):
             column, place = schema.modelled[index], places[index]
             try:
                 own = (

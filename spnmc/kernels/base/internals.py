@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import pickle
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numba
@@ -70,12 +72,24 @@ def processor(context: Any) -> Processor:
     return Processor(*context.codegen().magic_tuple())
 
 
-class WideDispatcher(CPUDispatcher):
+class _WideDispatcher(CPUDispatcher):
     """Takes every integer as int64, so that it is compiled once and not for each width and literal."""
 
     def get_call_template(self, args: Any, kws: Any) -> Any:
         wide = [types.int64 if isinstance(arg, types.Integer) else types.unliteral(arg) for arg in args]
         return super().get_call_template(tuple(wide), kws)
+
+
+class Routine:
+    """A function that only compiled code calls. Its dispatcher is made when a caller is first compiled."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        self.__wrapped__, self.targetoptions = function, options
+
+    @cached_property
+    def _numba_type_(self) -> types.Type:
+        self._dispatcher = _WideDispatcher(self.__wrapped__, targetoptions=self.targetoptions)
+        return numba.typeof(self._dispatcher)  # which holds it only weakly
 
 
 class CodeStore(Protocol):
@@ -103,3 +117,5 @@ def attach_cache(dispatcher: Any, store: CodeStore) -> None:
     if not isinstance(getattr(dispatcher, "_cache", None), NullCache):
         raise _unsupported("its dispatchers have no _cache")
     dispatcher._cache = _Cache(store)
+    # Kernels use no plug-in, and Numba would look for those in every installed package.
+    dispatcher._compilation_chain_init_hook = lambda: None

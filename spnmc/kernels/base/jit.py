@@ -32,12 +32,12 @@ def kernel(function: Function) -> Function:
 
 def routine(function: Function) -> Function:
     """Compile a function that only kernels call."""
-    return internals.WideDispatcher(function, targetoptions=_INNER)  # type: ignore[return-value]
+    return internals.Routine(function, _INNER)  # type: ignore[return-value]
 
 
 def inline(function: Function) -> Function:
     """Compile a small function that becomes part of each caller."""
-    return internals.WideDispatcher(function, targetoptions=_INNER | {"forceinline": True})  # type: ignore[return-value]
+    return internals.Routine(function, _INNER | {"forceinline": True})  # type: ignore[return-value]
 
 
 class StructType(types.Type):

@@ -6,8 +6,11 @@ indices, and nothing to copy on a call. This half needs no Numba; `jit` teaches 
 
 from __future__ import annotations
 
+import sys
 from ctypes import addressof, c_char
-from typing import Annotated, Any, ClassVar, get_args, get_type_hints
+from functools import cache
+from inspect import get_annotations
+from typing import Annotated, Any, ClassVar, get_args
 
 import numpy as np
 
@@ -35,8 +38,13 @@ class Struct:
     _slots: np.ndarray
 
     def __init_subclass__(cls) -> None:
-        hints = get_type_hints(cls, include_extras=True)
-        names = [name for name in hints if name not in Struct.__annotations__]
+        hints = {
+            name: _evaluated(hint, base.__module__)
+            for base in reversed(cls.__mro__)
+            if base is not Struct
+            for name, hint in get_annotations(base).items()
+        }
+        names = list(hints)
         cls.FIELDS = {
             name: (slot, hints[name] if hints[name] in (int, float) else get_args(hints[name])[1])
             for slot, name in enumerate(names)
@@ -78,6 +86,12 @@ class Struct:
                 arrays[name], self._slots[slot] = _aligned_zeros(length, dtype)
                 if keep and old is not None:
                     arrays[name][: len(old)] = old
+
+
+@cache
+def _evaluated(hint: Any, module: str) -> Any:
+    """Once for each spelling: `get_type_hints` would compile it again for each of hundreds of fields."""
+    return eval(hint, vars(sys.modules[module])) if isinstance(hint, str) else hint
 
 
 def aligned_zeros(length: int, dtype: Any) -> np.ndarray:
