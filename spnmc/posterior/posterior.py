@@ -50,8 +50,8 @@ class Posterior(Likeness):
         return circuit_size(used, self.run.columns)
 
     def exact(self) -> Posterior:
-        """The same run with no soft circuits, so that every query reads the draws."""
-        return Posterior(self.run.without_soft_circuits()) if self.run.has_soft_circuits else self
+        """The same run with no soft or sharpened circuits, so that every query reads the draws."""
+        return self if self.run.is_exact else Posterior(self.run.exact())
 
     def labels(self, column: Any) -> tuple[Any, ...]:
         """A column's labels, in the order of `predict_proba`. A real column has none."""

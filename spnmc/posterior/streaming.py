@@ -19,6 +19,7 @@ from spnmc.columns.schema import Schema
 from spnmc.errors import SpnmcError
 from spnmc.posterior import answers
 from spnmc.run.run import Run
+from spnmc.run.sharpening import sharpened, sharpness
 from spnmc.support.arguments import chosen_seed, whole_number
 from spnmc.table import ReadOptions
 from spnmc.table.source import MAX_ROWS
@@ -43,9 +44,12 @@ class RowStreams:
     @cached_property
     def mixture(self) -> Mixture:
         """The same model, of encoded cells."""
+        from spnmc.circuit.circuit import Circuit
         from spnmc.circuit.mixture import Mixture
 
-        return Mixture(*self.run.circuits(), self.run.columns)
+        columns, times = self.run.columns, sharpness(self.run)
+        make = None if times == 1 else lambda draw: Circuit(sharpened(draw, columns, times), columns)
+        return Mixture(*self.run.circuits(), columns, make)
 
     @cached_property
     def exact_mixture(self) -> Mixture:
@@ -53,7 +57,7 @@ class RowStreams:
         from spnmc.circuit.mixture import Mixture
 
         run = self.run
-        return Mixture(run.draws, run.weights, run.columns) if run.has_soft_circuits else self.mixture
+        return self.mixture if run.is_exact else Mixture(run.draws, run.weights, run.columns)
 
     @cached_property
     def _estimates(self) -> Estimates:

@@ -42,15 +42,18 @@ def model_settings(
     """The settings that state the model, with a schedule of one sweep."""
     regions = _regions(partitions, schema)
     shared = _by_size("gamma", gamma, schema)
+    prior_name = partitions if regions is None else "regions"
+    is_usual = model == "dag" and prior_name != "random" and alpha is None and leaf_prior is None
     return Settings(
         chosen_seed(seed),
         *Schedule(chains=1, sweeps=1, burn_in=0, thin=1),
         model=one_of("model", model, MODELS),
-        partitions=partitions if regions is None else "regions",
+        partitions=prior_name,
         regions=regions,
         alpha=_by_size("alpha", alpha, schema),
         gamma=shared if model == "dag" else None,
         leaf_prior=None if leaf_prior is None else _flat_leaf_prior(leaf_prior, schema),
+        sharpened=is_usual and bool(schema.layout.n_reals),
     )
 
 

@@ -50,6 +50,14 @@ class Run:
     def without_soft_circuits(self) -> Run:
         return replace(self, chains=tuple(replace(chain, soft={}) for chain in self.chains))
 
+    def exact(self) -> Run:
+        """One whose queries read the draws as they are."""
+        return replace(self.without_soft_circuits(), settings=replace(self.settings, sharpened=False))
+
+    @property
+    def is_exact(self) -> bool:
+        return not (self.has_soft_circuits or self.settings.sharpened)
+
     @property
     def columns(self) -> CellLayout:
         return self.schema.layout

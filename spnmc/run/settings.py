@@ -32,3 +32,4 @@ class Settings:
     batch_size: int | None = None  # None: by the number of rows
     recipe: dict[str, list[float]] | None = None  # what the pilot chose; None until it has run
     left_open: str = ""  # what of the schedule the pilot may still change: nothing, the "length" or "all"
+    sharpened: bool = False  # whether queries read sharpened circuits: see `sharpening`

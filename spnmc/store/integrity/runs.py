@@ -142,6 +142,7 @@ def check_settings(settings: Settings, columns: CellLayout) -> None:
         valid[name] = type(getattr(settings, name)) is int and getattr(settings, name) >= least
     valid["batch_size"] = batch_size is None or (type(batch_size) is int and 1 <= batch_size <= LARGEST_BATCH)
     valid["regions"] = (settings.regions is not None) == (settings.partitions == "regions")
+    valid["sharpened"] = type(settings.sharpened) is bool
     valid["recipe"] = recipe is None or is_recipe(recipe)
     starts = columns.prior_start
     means = np.arange(starts[columns.n_discrete], starts[-1], REAL_PARAMETERS)
