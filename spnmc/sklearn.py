@@ -38,7 +38,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from spnmc import api
 from spnmc.columns.infer import Kinds
 from spnmc.run.options import Concentration
-from spnmc.table.containers import as_frame, as_table, frames_of, library_of
+from spnmc.table.containers import as_frame, as_table, library_of
 from spnmc.table.plain import as_array, unmasked
 
 __all__ = ["SPNClassifier", "SPNDensity", "SPNImputer", "SPNOutlierDetector", "SPNRegressor"]
@@ -95,7 +95,7 @@ class _Estimator(BaseEstimator):
         """A frame stays one, so that its columns keep their types."""
         if not fitting:
             check_is_fitted(self)
-        if library_of(X) == "pyarrow" or (frames_of(X) and hasattr(X, "collect")):
+        if library_of(X) == "pyarrow" or (library_of(X) == "polars" and hasattr(X, "collect")):
             X = as_frame(X)
         if library_of(X) in ("pandas", "polars", "pyarrow") and len(X.shape) == 2:
             return validate_data(self, X, reset=fitting, skip_check_array=True)

@@ -64,7 +64,6 @@ def test_arrow_reads_what_csv_reads(tmp_path, monkeypatch, seed):
     options = ReadOptions(header=True, missing=None if seed % 2 else ["NA", "?"])
     by_arrow, taken = bulk._by_arrow, []
     monkeypatch.setattr(text, "HEAD_ROWS", 15)
-    monkeypatch.setattr(bulk, "ARROW_CHARACTERS", 0)
     monkeypatch.setattr(bulk, "_by_arrow", lambda *given: taken.append(by_arrow(*given)) or taken[-1])
     rows = [[str(random.choice(cells)) for cells in columns] for _ in range(25)]
     rows = [list("abcdefgh"[: len(columns)]), *(row for row in rows if row[0] or row[1])]
@@ -77,8 +76,10 @@ def test_arrow_reads_what_csv_reads(tmp_path, monkeypatch, seed):
     for odd in odd_rows:
         lines = map(separator.join, [*rows[:18], odd, *rows[18:]])
         path.write_bytes("".join(line + ["\n", "\r\n"][seed % 2] for line in lines).encode())
-        monkeypatch.setattr(bulk, "ARROW_ROWS", 1000)
+        monkeypatch.setattr(bulk, "ARROW_CHARACTERS", 10**6)
         expected = outcome(path, options)
-        monkeypatch.setattr(bulk, "ARROW_ROWS", 1)
-        assert outcome(path, options) == expected, odd
-        assert taken[0] is not None
+        monkeypatch.setattr(bulk, "ARROW_CHARACTERS", 0)
+        for fewest_rows in 1, 1000:  # column by column, and as one column
+            monkeypatch.setattr(bulk, "ARROW_ROWS", fewest_rows)
+            assert outcome(path, options) == expected, odd
+        assert taken[0] is not None and (seed < 4 or taken[1].shape[1] == 1)

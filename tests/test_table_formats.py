@@ -170,3 +170,8 @@ def test_a_last_row_of_totals_is_refused(opened):
     with pytest.raises(SpnmcError, match="row 22: this looks like a row of totals"):
         rows_of(opened("side;wood;field\n" + BODY + "Total;200;62\n\n"))
     assert len(rows_of(opened("side;wood;field\nTotal;1;2\n" + BODY + "Total;3;4\n"))) == 22
+
+
+def test_a_row_that_numbers_the_columns_is_not_read_as_negative_numbers(opened):
+    with pytest.raises(SpnmcError, match="row 2 looks like a second header row"):
+        opened("side;wood;field\n(1);(2);(3)\n" + BODY)

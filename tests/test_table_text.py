@@ -60,6 +60,8 @@ RESAVED = {
     "last separator": lambda t: t.replace("\n", ",\n"),
     "letter case": lambda t: t.replace("Adélie,38", "ADÉLIE,38").replace("NA", "n/a"),
     "loose accent": lambda t: t.replace("é", "e\u0301", 1),
+    "negative in brackets": lambda t: t.replace("-0.5", "(0.5)"),
+    "minus at the end": lambda t: t.replace("-0.5", "0.5-"),
     "typographic minus": lambda t: t.replace("-", "\u2212"),
 }
 

@@ -314,3 +314,24 @@ def test_a_plain_table_keeps_big_integers_in_its_matrix():
 def test_a_category_may_be_the_one_word_among_numbers():
     frame = pd.DataFrame({"children": pd.Categorical(["0", "1", "2"] * 20 + ["3+"])})
     assert read_training(frame)[0].columns[0].labels == ("0", "1", "2", "3+")
+
+
+def test_categories_that_are_spelled_alike_stay_apart():
+    [slab] = open_source(pd.DataFrame({"a": pd.Categorical([1, None, "1"])}), ReadOptions()).slabs()
+    assert slab.fill({0: Fill(np.array([1]), np.array(["b"], object))})["a"].tolist() == [1, "b", "1"]
+
+
+@pytest.mark.parametrize("convert", [pd.Categorical, lambda cells: pa.array(cells).dictionary_encode()])
+def test_whole_categories_stay_whole_beside_a_hole(convert):
+    cells = [3, None, 2**60 + 1]
+    frame = (pd.DataFrame if convert is pd.Categorical else pa.table)({"a": convert(np.array(cells, object))})
+    opened = open_source(frame, ReadOptions())
+    built = build(opened.container, ["a"], True, [np.array([4.0, np.nan])], opened.dtypes)
+    assert open_source(built, ReadOptions()).type(0).categories == (3, 2**60 + 1, 4)
+
+
+def test_long_decimals_keep_every_digit_in_a_dict_and_in_an_array(tmp_path):
+    cells = [Decimal("12345678901234567890.12")]
+    for given in {"a": pa.array(cells)}, np.array([cells], object):
+        write_table(tmp_path / "a.parquet", given)
+        assert pq.read_table(tmp_path / "a.parquet")[0].to_pylist() == cells

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -18,14 +19,20 @@ ARROW_CHARACTERS, ARROW_ROWS = 2**19, 256
 def read_in_bulk(text: str, layout: Layout) -> np.ndarray | list[Values] | None:
     if (digits := _digit_matrix(text, layout)) is not None:
         return digits
+    if len(text) < ARROW_CHARACTERS or _misleads_arrow(text, layout):
+        return None
     n_lines = text.count("\n")
-    is_long = len(text) >= ARROW_CHARACTERS and n_lines >= ARROW_ROWS
-    return _by_arrow(text, n_lines, layout) if is_long and not _misleads_arrow(text, layout) else None
+    return _by_arrow(text, n_lines, layout) if n_lines >= ARROW_ROWS else _as_one_column(text, layout)
 
 
 def loses(numbers: np.ndarray, text: str, spelling: Spelling) -> bool:
     """Whether the floats read from the text merge long integers, or have a hole that is not one."""
     return is_large(numbers) or ("nan" not in spelling.missing and "nan" in text.lower())
+
+
+def may_hide_labels(matrix: np.ndarray, cells: Container[str]) -> bool:
+    """A column of nothing but NA may be of labels."""
+    return bool(np.isnan(matrix).all(axis=0).any()) and "NA" in cells
 
 
 def _digit_matrix(text: str, layout: Layout) -> np.ndarray | None:
@@ -53,6 +60,16 @@ def _misleads_arrow(text: str, layout: Layout) -> bool:
     )
 
 
+def _as_one_column(text: str, layout: Layout) -> np.ndarray | None:
+    """Few and long lines of numbers, which cost Arrow no time for each column if they are given as one."""
+    lines, mark, width = text.splitlines(), layout.separator, layout.width
+    if {line.count(mark) for line in lines} != {width - 1} or re.search(r"[^\W\deEnNaA]", lines[0]):
+        return None
+    cells = _by_arrow(text.replace(mark, "\n"), len(lines) * width, layout._replace(width=1))
+    matrix = cells.reshape(-1, width) if isinstance(cells, np.ndarray) else None
+    return None if matrix is None or may_hide_labels(matrix, text) else matrix
+
+
 def _by_arrow(text: str, n_lines: int, layout: Layout) -> np.ndarray | list[Values] | None:
     """Numbers as floats, and all else as text. Arrays' `to_numpy` is avoided, since it imports pandas."""
     import pyarrow as pa
@@ -67,7 +84,8 @@ def _by_arrow(text: str, n_lines: int, layout: Layout) -> np.ndarray | list[Valu
             auto_dict_encode=True,
             auto_dict_max_cardinality=len(data),
         )
-        [batch] = read_csv(data, whole, ParseOptions(delimiter=layout.separator), convert).to_batches()
+        parse = ParseOptions(delimiter=layout.separator, ignore_empty_lines=False)
+        [batch] = read_csv(data, whole, parse, convert).to_batches()
         return batch
 
     data, spelling, coded = pa.py_buffer(text.encode()), layout.spelling, pa.dictionary("int32", "string")

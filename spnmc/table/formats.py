@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from spnmc.table.frames import FRAMES
 from spnmc.table.plain import Table
 from spnmc.table.sniffing import HEAD_ROWS, Expected, Row, find_layout
 from spnmc.table.source import Slab, Source, row_ranges, rows_per_slab
-from spnmc.table.text import TextFile, checked_cells, lines_of, text_slab, text_source
+from spnmc.table.text import TextFile, checked_cells, text_slab, text_source
 from spnmc.table.types import ColumnType
 from spnmc.table.values import ReadOptions, objects
 
@@ -28,7 +29,7 @@ WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 @contextmanager
-def _read_as(format: str, path: Path | str, error_class: Any) -> Iterator[None]:
+def read_as(format: str, path: Path | str, error_class: Any) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, error_class) as error:
@@ -43,7 +44,7 @@ def open_parquet(path: Path) -> Source:
         with pq.ParquetFile(path, metadata=metadata, pre_buffer=False) as file:
             yield from file.iter_batches(size, use_threads=False)
 
-    with _read_as("Parquet", path, pa.ArrowException):
+    with read_as("Parquet", path, pa.ArrowException):
         if path.is_dir():
             return open_dataset(_parquet_folder(path), str(path))
         with pq.ParquetFile(path) as file:
@@ -76,28 +77,30 @@ def open_dataset(dataset: Any, path: str = "") -> Source:
 def _open_batches(batches: Callable[[int], Iterator[Any]], schema: Any, n_rows: int, path: str) -> Source:
     import pyarrow as pa
 
+    frames = FRAMES["arrow"]
+
     def parts() -> Iterator[Any]:
-        with _read_as("Parquet", path or "the data set", pa.ArrowException):
-            for batch in filter(len, batches(rows_per_slab(len(schema)))):
-                yield pa.Table.from_batches([batch])
+        with read_as("Parquet", path or "the data set", pa.ArrowException):
+            yield from filter(len, batches(rows_per_slab(len(schema))))
         if not n_rows:
             yield schema.empty_table()
 
     def slabs() -> Iterator[Slab]:
         done = 0
         for part in parts():
-            yield FRAMES["arrow"].slab(part, range(done + 1, done + 1 + len(part)), [])
+            rows = range(done + 1, done + 1 + len(part))
+            yield Slab(frames.values(part), rows, partial(frames.fill, part, None))
             done += len(part)
 
     has_categories = any(map(pa.types.is_dictionary, schema.types))  # whose labels only rows give
-    head = FRAMES["arrow"].open(next(parts()) if has_categories else schema.empty_table())
+    head = frames.open(next(parts()) if has_categories else pa.Table.from_batches([], schema))
     return Source("file" if path else "arrow", head.names, head.dtypes, slabs, n_rows, path)
 
 
 def open_workbook(path: Path, options: ReadOptions, expected: Expected | None) -> Source:
     """A sheet reads as the text file that it would be saved as."""
     calamine = require("python_calamine", "excel")
-    with _read_as("a workbook", path, calamine.CalamineError), calamine.load_workbook(path) as book:
+    with read_as("a workbook", path, calamine.CalamineError), calamine.load_workbook(path) as book:
         shown = [s.name for s in book.sheets_metadata if s.visible == calamine.SheetVisibleEnum.Visible]
         if options.sheet not in (None, *book.sheet_names):
             raise SpnmcError(f"{path}: no sheet {options.sheet!r}; it has {', '.join(book.sheet_names)}")
@@ -130,12 +133,11 @@ def open_arff(path: Path, options: ReadOptions) -> Source:
     arff, file = require("arff", "arff"), TextFile(path, options.encoding)
     # The library reads no dates, and cuts the decimals off what is declared an integer.
     kind = re.compile(r"""(\s*@attribute\s+(?:'.*?'|".*?"|\S+)\s+)(?:(integer)|date)\b.*""", re.IGNORECASE)
-    lines = (
-        found[1] + ("numeric" if found[2] else "string") if (found := kind.match(line)) else line.strip()
-        for text in file.pieces()
-        for line in lines_of(text)
-    )
-    with _read_as("ARFF", path, arff.ArffException):
+    with file.opened() as read, read_as("ARFF", path, arff.ArffException):
+        lines = (
+            found[1] + ("numeric" if found[2] else "string") if (found := kind.match(line)) else line.strip()
+            for line in iter(read, "")
+        )
         record = arff.load(lines)
     columns, dtypes = [], []
     for j, (_, declared) in enumerate(record["attributes"]):

@@ -1,81 +1,123 @@
-"""Tables of named columns. A kind says only how to take one apart and put it together.
+"""The kinds of table in memory. Each says only how to take one apart, and how to put NumPy columns into one.
 
-A column is a NumPy array where it is one already, and otherwise an Arrow array. Only a column that gets new
-cells is put back, so all else stays as it was. No library is imported until one of its tables is met.
+Only a column that gets new cells is put back, so all else stays as it was. No library is imported until one
+of its tables is met.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from spnmc.table import arrays
-from spnmc.table.plain import Table, concatenate, unmasked
+from spnmc.table.arrays import arrow, cells_of, filled, type_of, values_of
+from spnmc.table.plain import Table, concatenate, stack, unmasked
 from spnmc.table.source import Fill, Name, Slab, Source, row_ranges
-from spnmc.table.types import ColumnType, column_type
-from spnmc.table.values import is_numeric, objects
+from spnmc.table.types import MOST_CATEGORIES, ColumnType, column_type
+from spnmc.table.values import Coded, Label, is_numeric, objects, texts
 
-
-@cache
-def _arrow() -> Any:
-    return import_module("spnmc.table.arrow")
-
-
-def _holder(column: Any) -> Any:
-    return arrays if isinstance(column, np.ndarray) else _arrow()
+Types = list[ColumnType]
 
 
 class Frames(ABC):
     container: str
 
     @abstractmethod
-    def names(self, frame: Any) -> list[Name] | None: ...
-
-    @abstractmethod
     def columns(self, frame: Any) -> list[Any]: ...
 
     @abstractmethod
-    def replaced(self, frame: Any, columns: dict[int, Any]) -> Any: ...
+    def built(self, names: Any, columns: list[np.ndarray], types: Types) -> Any: ...
 
     @abstractmethod
-    def built(self, names: list[Name], columns: list[np.ndarray], types: list[ColumnType]) -> Any: ...
+    def replaced(self, frame: Any, columns: dict[int, np.ndarray], types: Types) -> Any: ...
 
     @abstractmethod
     def joined(self, parts: list[Any]) -> Any: ...
 
-    def types(self, frame: Any) -> list[ColumnType]:
-        return [_holder(column).type_of(column) for column in self.columns(frame)]
+    def names(self, frame: Any) -> list[Name] | None:
+        return None
 
-    def part(self, frame: Any, rows: range) -> Any:
-        return frame.slice(rows.start, len(rows))
+    def types(self, frame: Any) -> Types:
+        return list(map(type_of, self.columns(frame)))
+
+    def parts(self, frame: Any) -> Iterator[Any]:
+        return (frame[rows.start : rows.stop] for rows in row_ranges(*frame.shape))
+
+    def values(self, part: Any) -> Any:
+        values = list(map(values_of, self.columns(part)))
+        is_matrix = len({getattr(column, "dtype", None) for column in values}) == 1 and is_numeric(values[0])
+        return np.array(values).T if is_matrix else values
 
     def open(self, frame: Any) -> Source:
         types = self.types(frame)
 
         def slabs() -> Iterator[Slab]:
-            return (self.slab(self.part(frame, rows), rows, types) for rows in row_ranges(*frame.shape))
+            for rows, part in zip(row_ranges(*frame.shape), self.parts(frame), strict=True):
+                yield Slab(self.values(part), rows, partial(self.fill, part, types))
 
-        return Source(self.container, self.names(frame), [own.dtype for own in types], slabs, len(frame))
+        return Source(self.container, self.names(frame), [own.dtype for own in types], slabs, frame.shape[0])
 
-    def slab(self, part: Any, rows: range, types: list[ColumnType]) -> Slab:
-        values = [_holder(column).values_of(column) for column in self.columns(part)]
-        is_matrix = len({getattr(column, "dtype", None) for column in values}) == 1 and is_numeric(values[0])
-        return Slab(np.array(values).T if is_matrix else values, rows, partial(self.fill, part, types))
+    def fill(self, part: Any, types: Types | None, fills: dict[int, Fill]) -> Any:
+        columns, types = self.columns(part), types or self.types(part)
+        new = {j: filled(columns[j], fill, types[j]) for j, fill in fills.items() if len(fill.rows)}
+        return self.replaced(part, new, types)
 
-    def fill(self, part: Any, types: list[ColumnType], fills: dict[int, Fill]) -> Any:
-        columns, new = self.columns(part), {}
-        for j, fill in fills.items():
-            if len(fill.rows) and isinstance(columns[j], np.ndarray):
-                new[j] = arrays.filled(columns[j][:, None], {0: fill}, [types[j]])[:, 0]
-            elif len(fill.rows):
-                new[j] = _arrow().filled(columns[j], fill)
-        return self.replaced(part, new)
+    def table(self, frame: Any) -> Table:
+        types = self.types(frame)
+        columns = list(map(cells_of, self.columns(frame), types))
+        return Table(self.names(frame), columns, dtypes=[own.dtype for own in types])
+
+
+class Array(Frames):
+    container = "array"
+
+    def columns(self, frame: Any) -> list[Any]:
+        return list(frame.T)
+
+    def types(self, frame: Any) -> Types:
+        is_mixed = frame.dtype == object
+        return super().types(frame) if is_mixed else [type_of(np.empty(0, frame.dtype))] * frame.shape[1]
+
+    def values(self, part: Any) -> Any:
+        return cells if is_numeric(cells := unmasked(part)) else super().values(cells)
+
+    def built(self, names: Any, columns: list[np.ndarray], types: Types) -> Any:
+        return stack(columns)
+
+    def replaced(self, frame: Any, columns: dict[int, np.ndarray], types: Types) -> Any:
+        array = stack([columns[j] if j in columns else unmasked(old) for j, old in enumerate(frame.T)])
+        return array.astype(str) if frame.dtype.kind in "SU" and not np.ma.is_masked(frame) else array
+
+    def joined(self, parts: list[Any]) -> Any:
+        return concatenate(parts)
+
+
+class Sparse(Array):
+    container = "sparse"
+
+    def columns(self, frame: Any) -> list[Any]:
+        return list(frame.toarray().T)
+
+    def parts(self, frame: Any) -> Iterator[Any]:
+        return map(type(frame), super().parts(frame.tocsr()))
+
+    def values(self, part: Any) -> Any:
+        return part.toarray("C")
+
+    def built(self, names: Any, columns: list[np.ndarray], types: Types) -> Any:
+        return import_module("scipy.sparse").csr_array(stack(columns))
+
+    def replaced(self, frame: Any, columns: dict[int, np.ndarray], types: Types) -> Any:
+        return type(frame)(super().replaced(frame.toarray(), columns, types))
+
+    def joined(self, parts: list[Any]) -> Any:
+        return import_module("scipy.sparse").vstack(parts, format=parts[0].format)
 
 
 class Plain(Frames):
@@ -87,17 +129,18 @@ class Plain(Frames):
     def columns(self, frame: Table) -> list[Any]:
         return frame.columns
 
-    def types(self, frame: Table) -> list[ColumnType]:
+    def types(self, frame: Table) -> Types:
         return list(map(column_type, frame.dtypes)) if frame.dtypes else super().types(frame)
 
-    def part(self, frame: Table, rows: range) -> Table:
-        return replace(frame, columns=[column[rows.start : rows.stop] for column in frame.columns])
+    def parts(self, frame: Table) -> Iterator[Table]:
+        for rows in row_ranges(*frame.shape):
+            yield replace(frame, columns=[column[rows.start : rows.stop] for column in frame.columns])
 
-    def replaced(self, frame: Table, columns: dict[int, Any]) -> Table:
+    def built(self, names: Any, columns: list[np.ndarray], types: Types) -> Table:
+        return Table(names, columns, dtypes=[own.dtype for own in types])
+
+    def replaced(self, frame: Table, columns: dict[int, np.ndarray], types: Types) -> Table:
         return replace(frame, columns=[columns.get(j, unmasked(old)) for j, old in enumerate(frame.columns)])
-
-    def built(self, names: Any, columns: list[np.ndarray], types: list[ColumnType]) -> Table:
-        return Table(names, list(map(arrays.built, columns, types)), dtypes=[own.dtype for own in types])
 
     def joined(self, parts: list[Table]) -> Table:
         pieces = zip(*(part.columns for part in parts), strict=True)
@@ -116,83 +159,68 @@ class Arrow(Frames):
         return list(map(frame.schema.names.__getitem__, self._positions(frame)))
 
     def columns(self, frame: Any) -> list[Any]:
-        return [_whole(frame.column(j)) for j in self._positions(frame)]
+        return list(map(arrow().whole, map(frame.column, self._positions(frame))))
 
-    def types(self, frame: Any) -> list[ColumnType]:
-        return super().types(frame.slice(0, 1))
+    def types(self, frame: Any) -> Types:
+        return list(map(arrow().type_of, map(frame.column, self._positions(frame))))
 
-    def replaced(self, frame: Any, columns: dict[int, Any]) -> Any:
-        import pyarrow as pa
+    def built(self, names: Any, columns: list[np.ndarray], types: Types) -> Any:
+        return arrow().pa.table(list(map(arrow().built, columns, types)), names=list(map(str, names)))
 
+    def replaced(self, frame: Any, columns: dict[int, np.ndarray], types: Types) -> Any:
         fields, new, positions = list(frame.schema), frame.columns, self._positions(frame)
-        for j, column in columns.items():
-            new[positions[j]], fields[positions[j]] = column, fields[positions[j]].with_type(column.type)
-        return pa.table(new, pa.schema(fields, frame.schema.metadata))
-
-    def built(self, names: list[Name], columns: list[np.ndarray], types: list[ColumnType]) -> Any:
-        import pyarrow as pa
-
-        return pa.table(list(map(_arrow().built, columns, types)), names=list(map(str, names)))
+        for j, cells in columns.items():
+            new[positions[j]] = column = arrow().built(cells, types[j])
+            fields[positions[j]] = fields[positions[j]].with_type(column.type)
+        return arrow().pa.table(new, arrow().pa.schema(fields, frame.schema.metadata))
 
     def joined(self, parts: list[Any]) -> Any:
-        import pyarrow as pa
-
-        return pa.concat_tables(parts, promote_options="permissive")
-
-
-def _whole(column: Any) -> Any:
-    if not hasattr(column, "num_chunks"):
-        return column
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        return arrow().pa.concat_tables(parts, promote_options="permissive")
 
 
 class Polars(Frames):
     container = "polars"
+    _NOT_IN_ARROW = ("Object", "Int128", "UInt128")
 
     def names(self, frame: Any) -> list[Name]:
         return frame.columns
 
     def columns(self, frame: Any) -> list[Any]:
-        not_in_arrow = ("Object", "Int128", "UInt128")
-        return [objects(s.to_list()) if str(s.dtype) in not_in_arrow else _whole(s.to_arrow()) for s in frame]
+        return [
+            objects(s) if str(s.dtype) in self._NOT_IN_ARROW else arrow().whole(s.to_arrow()) for s in frame
+        ]
 
-    def types(self, frame: Any) -> list[ColumnType]:
+    def types(self, frame: Any) -> Types:
         names = [str(dtype.base_type()) for dtype in frame.dtypes]
         return [  # a Categorical's labels are shared with other frames, and have no order
             column_type(name) if name == "Categorical" else own._replace(name=name, ordered=name == "Enum")
             for name, own in zip(names, super().types(frame.head(1)), strict=True)
         ]
 
-    def replaced(self, frame: Any, columns: dict[int, Any]) -> Any:
+    def built(self, names: Any, columns: list[np.ndarray], types: Types) -> Any:
+        import polars as pl
+
+        dtypes = (pl.Enum(map(str, own.categories)) if own.categories else pl.Categorical for own in types)
+        return pl.DataFrame(list(map(self._series, names, columns, types, dtypes)))
+
+    def replaced(self, frame: Any, columns: dict[int, np.ndarray], types: Types) -> Any:
         names, dtypes = frame.columns, frame.dtypes
-        return frame.with_columns(self._series(names[j], new, dtypes[j]) for j, new in columns.items())
+        return frame.with_columns(self._series(names[j], columns[j], types[j], dtypes[j]) for j in columns)
 
-    def built(self, names: list[Name], columns: list[np.ndarray], types: list[ColumnType]) -> Any:
+    def _series(self, name: Name, cells: np.ndarray, own: ColumnType, dtype: Any) -> Any:
+        """`dtype` counts for categories, and for the types that Arrow lacks."""
         import polars as pl
 
-        def series(name: Name, values: np.ndarray, own: ColumnType) -> Any:
-            if own.family != "category":
-                return self._series(name, _arrow().built(values, own), None)
-            dtype = pl.Enum(list(map(str, own.categories))) if own.categories else pl.Categorical
-            return self._series(name, _arrow().built(values, column_type("string")), dtype)
-
-        return pl.DataFrame(list(map(series, names, columns, types)))
-
-    def _series(self, name: Name, column: Any, dtype: Any) -> Any:
-        import polars as pl
-
-        if isinstance(column, np.ndarray):
-            return pl.Series(str(name), column.tolist(), dtype, strict=False)
-        series = pl.Series(str(name), column)
-        if dtype not in (pl.Enum, pl.Categorical):
-            return series
-        coded = series.cast(pl.String).cast(dtype, strict=False)
-        return coded if coded.null_count() == series.null_count() else series.cast(pl.String)
+        if str(dtype) in self._NOT_IN_ARROW:
+            return pl.Series(str(name), cells.tolist(), dtype, strict=False)
+        if own.family != "category":
+            return pl.Series(str(name), arrow().built(cells, own))
+        series = pl.Series(str(name), texts(cells).tolist(), pl.String)
+        coded = series.cast(dtype, strict=False)
+        return coded if coded.null_count() == series.null_count() else series
 
     def joined(self, parts: list[Any]) -> Any:
-        import polars as pl
-
-        return pl.concat(parts, how="vertical_relaxed")
+        return import_module("polars").concat(parts, how="vertical_relaxed")
 
 
 class Pandas(Frames):
@@ -209,101 +237,86 @@ class Pandas(Frames):
         import pandas as pd
 
         dtype = series.dtype
-        if isinstance(dtype, pd.SparseDtype):
-            return series.sparse.to_dense().to_numpy()
-        if isinstance(dtype, np.dtype) and dtype.kind != "O":
-            return series.to_numpy()
-        if not (dtype == "category" or isinstance(dtype, pd.ArrowDtype) or column_type(str(dtype)).family):
-            return np.where(series.isna(), np.array(None), series.to_numpy(object))
-        import pyarrow as pa
+        if _is_in_numpy(dtype) or isinstance(dtype, pd.SparseDtype):
+            return np.asarray(series)
+        if dtype == "category":
+            places, used = pd.factorize(series.array.codes, sort=True)
+            labels = _labels(dtype.categories[used[used >= 0]])
+            return Coded([None] * (len(used) - len(labels)) + labels, places)
+        if isinstance(dtype, pd.ArrowDtype) or column_type(str(dtype)).family:
+            return arrow().whole(arrow().pa.array(series))
+        return np.where(series.isna(), np.array(None), series.to_numpy(object))
 
-        if dtype != "category":
-            return _whole(pa.array(series))
-        codes = pa.array(series.array.codes, mask=series.array.codes < 0)
-        # Categories such as intervals and dates go by their text.
-        labels = [x if isinstance(x, str | int | float) else str(x) for x in dtype.categories.tolist()]
-        dictionary = _arrow().array(objects(labels)) if labels else pa.array([], "string")
-        return pa.DictionaryArray.from_arrays(codes, dictionary, ordered=dtype.ordered)
-
-    def types(self, frame: Any) -> list[ColumnType]:
+    def types(self, frame: Any) -> Types:
         import pandas as pd
 
         def own_type(position: int, dtype: Any) -> ColumnType:
-            if isinstance(dtype, np.dtype) and dtype.kind != "O":
-                return column_type(dtype.name)
+            if _is_in_numpy(dtype) or isinstance(dtype, pd.StringDtype):
+                return column_type("string[python]" if dtype == pd.StringDtype("python") else str(dtype))
+            if dtype == "category":
+                labels = tuple(_labels(dtype.categories[:MOST_CATEGORIES]))
+                return ColumnType("category", "category", str(dtype.categories.dtype), labels, dtype.ordered)
             series = frame.iloc[:, position]
             if dtype == np.object_ and pd.api.types.infer_dtype(series) == "string":
                 return ColumnType("object", "text", "string")
             column = self._column(series if dtype == np.object_ else series.iloc[:1])
-            own = _holder(column).type_of(column)._replace(name=str(dtype))
-            if isinstance(dtype, pd.StringDtype):
-                return column_type("string[python]" if dtype == pd.StringDtype("python") else str(dtype))
-            return own._replace(storage=str(dtype.categories.dtype)) if dtype == "category" else own
+            return type_of(column)._replace(name=str(dtype))
 
         return [own_type(position, dtype) for position, dtype in enumerate(frame.dtypes)]
 
-    def part(self, frame: Any, rows: range) -> Any:
-        return frame.iloc[rows.start : rows.stop]
+    def parts(self, frame: Any) -> Iterator[Any]:
+        return (frame.iloc[rows.start : rows.stop] for rows in row_ranges(*frame.shape))
 
-    def slab(self, part: Any, rows: range, types: list[ColumnType]) -> Slab:
+    def values(self, part: Any) -> Any:
         dtype, *others = set(part.dtypes)
-        if not others and isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-            return Slab(part.to_numpy(), rows, partial(self.fill, part, types))
-        return super().slab(part, rows, types)
+        is_matrix = not others and _is_in_numpy(dtype) and dtype.kind in "biuf"
+        return part.to_numpy() if is_matrix else super().values(part)
 
-    def replaced(self, frame: Any, columns: dict[int, Any]) -> Any:
+    def built(self, names: Any, columns: list[np.ndarray], types: Types) -> Any:
+        series = map(self._series, columns, types, map(self._dtype, types))
+        return import_module("pandas").DataFrame(dict(zip(names, series, strict=True)))
+
+    def replaced(self, frame: Any, columns: dict[int, np.ndarray], types: Types) -> Any:
         import pandas as pd
 
         copy, dtypes = frame.copy(), list(frame.dtypes)
-        for j, column in columns.items():
-            cells = self._array(column, dtypes[j])
+        for j, cells in columns.items():
             if dtypes[j] == np.object_:  # each hole that is left keeps its own mark
                 cells = np.where(pd.isna(cells), frame.iloc[:, j].to_numpy(), cells)
-            copy.isetitem(j, pd.Series(cells, frame.index, cells.dtype if dtypes[j] == np.object_ else None))
+            copy.isetitem(j, self._series(cells, types[j], dtypes[j], frame.index))
         return copy
-
-    def built(self, names: list[Name], columns: list[np.ndarray], types: list[ColumnType]) -> Any:
-        import pandas as pd
-
-        def series(values: np.ndarray, own: ColumnType) -> Any:
-            dtype = self._dtype(own)
-            column = (arrays if isinstance(dtype, np.dtype | pd.SparseDtype) else _arrow()).built(values, own)
-            return pd.Series(self._array(column, dtype), dtype=object if own.name == "object" else None)
-
-        return pd.DataFrame(dict(zip(names, map(series, columns, types), strict=True)))
 
     def _dtype(self, own: ColumnType) -> Any:
         import pandas as pd
 
-        try:
-            if own.name.endswith("[pyarrow]"):
-                return pd.ArrowDtype(_arrow().built(objects([]), own).type)
+        # Categories that cannot be made from their text stay text, and Arrow makes its own types.
+        with suppress(ValueError, TypeError, NotImplementedError):
             if own.name != "category":
                 return pd.api.types.pandas_dtype(own.name)
-            labels: Iterable[Any] = own.categories
+            labels: Any = own.categories
             if own.storage.startswith("interval"):
-                ends = (map(float, str(label)[1:-1].split(", ")) for label in labels)
+                ends = (map(float, label[1:-1].split(", ")) for label in labels)
                 labels = [pd.Interval(*pair, own.storage[:-1].split()[-1]) for pair in ends]
             return pd.CategoricalDtype(pd.Index(labels, own.storage or object), own.ordered)
-        except (ValueError, TypeError):  # categories that cannot be made from their text stay text
-            is_category = own.name == "category"
-            return pd.CategoricalDtype(own.categories, own.ordered) if is_category else np.dtype(object)
+        return pd.CategoricalDtype(own.categories, own.ordered) if own.name == "category" else None
 
-    def _array(self, column: Any, dtype: Any) -> Any:
+    def _series(self, cells: Any, own: ColumnType, dtype: Any, index: Any = None) -> Any:
         import pandas as pd
 
-        if isinstance(column, np.ndarray):
-            fits = isinstance(dtype, pd.SparseDtype) and column.dtype == dtype.subtype
-            return pd.arrays.SparseArray(column, dtype=dtype) if fits else column
-        if isinstance(dtype, pd.ArrowDtype):
-            return pd.arrays.ArrowExtensionArray(column)
-        if dtype == "category" and hasattr(column, "dictionary"):
-            further = column.dictionary[len(dtype.categories) :].to_pylist()
-            categories = pd.Index([*dtype.categories, *further]) if further else dtype.categories
-            codes = column.indices.fill_null(-1).to_numpy()
-            return pd.Categorical.from_codes(codes, categories, dtype.ordered)
-        fits = _arrow().type_of(column).family == column_type(str(dtype)).family
-        return dtype.__from_arrow__(column) if fits else objects(column.to_pylist())
+        if own.name.endswith("[pyarrow]"):
+            cells = pd.arrays.ArrowExtensionArray(arrow().built(cells, own))
+        elif own.name == "category":  # further labels come after its own
+            known = objects(_labels(dtype.categories))
+            codes, labels = pd.factorize(concatenate([known, cells]))
+            further = labels[len(known) :].tolist()
+            categories = [*dtype.categories, *further] if further else dtype.categories
+            cells = pd.Categorical.from_codes(codes[len(known) :], categories, dtype.ordered)
+        elif isinstance(dtype, pd.SparseDtype) and cells.dtype == dtype.subtype:
+            cells = pd.arrays.SparseArray(cells, dtype=dtype)
+        elif own.family and hasattr(dtype, "__from_arrow__"):
+            column = arrow().built(cells, own)
+            cells = dtype.__from_arrow__(column) if type_of(column).family == own.family else cells
+        return pd.Series(cells, index, object if own.name == "object" else None)
 
     def joined(self, parts: list[Any]) -> Any:
         import pandas as pd
@@ -316,4 +329,13 @@ class Pandas(Frames):
         return joined
 
 
-FRAMES: dict[str, Frames] = {"pandas": Pandas(), "polars": Polars(), "arrow": Arrow(), "file": Plain()}
+def _is_in_numpy(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind != "O"
+
+
+def _labels(categories: Any) -> list[Any]:
+    """Categories such as intervals and dates go by their text."""
+    return [x if isinstance(x, Label) else str(x) for x in categories.tolist()]
+
+
+FRAMES = {kind.container: kind() for kind in (Array, Sparse, Plain, Arrow, Polars, Pandas)}

@@ -64,7 +64,7 @@ class Table:
 def as_array(values: Any) -> np.ndarray:
     """Lists as an array in which numbers beside text stay numbers."""
     if isinstance(values, np.ndarray):
-        return values
+        return values if hasattr(values, "mask") else np.asarray(values)
     try:
         array = np.asarray(values)
     except ValueError:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import gzip
 import io
@@ -10,6 +9,7 @@ import logging
 import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from spnmc.errors import SpnmcError
-from spnmc.table.bulk import loses, read_in_bulk
+from spnmc.table.bulk import loses, may_hide_labels, read_in_bulk
 from spnmc.table.plain import Table
 from spnmc.table.sniffing import HEAD_ROWS, Expected, Layout, sniff
 from spnmc.table.source import MAX_COLUMNS, SLAB_CELLS, Fill, Slab, Source
@@ -29,9 +29,8 @@ from spnmc.table.values import (
     Values,
     factorize,
     is_numeric,
-    is_temporal,
     parse_number,
-    spelled_times,
+    texts,
     unescape_formula,
 )
 
@@ -50,17 +49,16 @@ class TextFile:
         self.tell: Callable[[str], None] = self.notices.append
         self._piped = None if path.is_file() else path.read_bytes()  # a pipe cannot be read twice
 
-    def pieces(self, size: int = 2**16) -> Iterator[str]:
-        """Whole lines, about `size` bytes at a time."""
-        rest = ""
+    @contextmanager
+    def opened(self) -> Iterator[Callable[..., str]]:
+        """A function that reads on: one line or, given a size, whole lines of about that many characters."""
         try:
-            for text in self._decoded(size):
-                end = max(text.rfind("\n"), text.rfind("\r", 0, -1)) + 1  # "\r\n" is never parted
-                if end:
-                    yield (rest + text[:end]).removeprefix("\ufeff")
-                rest = text[end:] if end else rest + text
-                if len(rest) > MAX_LINE:
-                    raise SpnmcError(f"{self.path}: a row is past the limit of {MAX_LINE:,} characters")
+            with self.path.open("rb") if self._piped is None else io.BytesIO(self._piped) as raw:
+                stream: Any = gzip.GzipFile(fileobj=raw) if self.path.suffix.lower() == ".gz" else raw
+                if not self.encoding and (b"\0" in (head := stream.read(2**16)) or not head.isascii()):
+                    self._detect(head + stream.read(4))  # so that it holds a whole character
+                stream.seek(0)
+                yield partial(self._read, io.TextIOWrapper(stream, self.encoding or "latin-1", newline=""))
         except UnicodeError:
             raise SpnmcError(
                 f"{self.path}: not all {self.encoding} text: save it as CSV in UTF-8, or name its encoding, "
@@ -68,45 +66,36 @@ class TextFile:
             ) from None
         except (OSError, EOFError, LookupError, zlib.error) as error:
             raise SpnmcError(f"{self.path}: cannot be read: {error}") from None
-        if rest:
-            yield rest.removeprefix("\ufeff") + "\n"
 
-    def _decoded(self, size: int) -> Iterator[str]:
-        with self.path.open("rb") if self._piped is None else io.BytesIO(self._piped) as raw:
-            stream: Any = gzip.GzipFile(fileobj=raw) if self.path.suffix.lower() == ".gz" else raw
-            decoder = None
-            while data := stream.read(size):
-                if self.encoding is None and (not data.isascii() or b"\0" in data):
-                    data += stream.read(4)  # so that it holds a whole character
-                    self._detect(data)
-                if self.encoding and not decoder:
-                    "".encode(self.encoding)  # refuses a codec that is not of text, such as zlib
-                    decoder = codecs.getincrementaldecoder(self.encoding)()
-                yield decoder.decode(data) if decoder else data.decode()
-            yield decoder.decode(b"", final=True) if decoder else ""
+    def _read(self, file: io.TextIOWrapper, size: int = 0) -> str:
+        text = (file.read(size) + (end := file.readline(MAX_LINE))).removeprefix("\ufeff")
+        if len(end) == MAX_LINE:
+            raise SpnmcError(f"{self.path}: a row is past the limit of {MAX_LINE:,} characters")
+        if file.encoding == "latin-1" and not text.isascii():  # it began as ASCII, and these are its bytes
+            data = text.encode("latin-1")
+            text = data.decode(self.encoding or self._detect(data))
+        return text if not text or text[-1] in "\r\n" else text + "\n"
 
-    def _detect(self, data: bytes) -> None:
+    def _detect(self, data: bytes) -> str:
         import chardet
 
         found = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"]
-        self.encoding = found if found not in (None, "ascii") else "utf-8"
-        if not str(self.encoding).lower().startswith("utf-8"):
+        self.encoding = found if found and found != "ascii" else "utf-8"
+        if not self.encoding.lower().startswith("utf-8"):
             self.tell(f"the file is read as {found} text; for another encoding, give --encoding (encoding=)")
-
-
-def lines_of(text: str) -> list[str]:
-    return io.StringIO(text, newline="").readlines()
+        return self.encoding
 
 
 def open_text(path: Path, options: ReadOptions, expected: Expected | None) -> Source:
     file, head, size = TextFile(path, options.encoding), [], 0
     if expected:  # a query has no list of notices
         file.tell = lambda notice: logging.getLogger("spnmc").warning(f"{path}: {notice}")
-    least = 10 + (options.header or 0)
-    for line in islice(chain.from_iterable(map(lines_of, file.pieces())), HEAD_ROWS + least - 10):
-        head.append(line)
-        if (size := size + len(line)) >= 2**19 and len(head) >= least:
-            break
+    above = options.header or 0
+    with file.opened() as read:
+        for line in islice(iter(read, ""), above + HEAD_ROWS):
+            head.append(line)
+            if (size := size + len(line)) >= 2**19 and len(head) >= above + 10:
+                break
     layout = sniff(path, head, options, expected)
     slab_size = max(SLAB_CELLS // 2, min(500 * size // len(head), 2**23))
     return text_source(path, layout, partial(_slabs, file, layout, slab_size), file.notices)
@@ -144,37 +133,36 @@ def _ends_in_total(slab: Slab, layout: Layout) -> bool:
 
 
 def _slabs(file: TextFile, layout: Layout, size: int) -> Iterator[Slab]:
-    done, is_first = 0, True
-    unfinished: list[str] = []  # the lines of a row whose quoted cell goes on in the next piece
-    for text in chain(file.pieces(size), [""]):
-        if done < layout.lines_before_data:
-            above = list(islice(io.StringIO(text, newline=""), layout.lines_before_data - done))
-            text, done = text[sum(map(len, above)) :], done + len(above)
-            if above and not text:
-                continue
-        if not unfinished and (values := read_in_bulk(text, layout)) is not None:
-            n_read = len(values if isinstance(values, np.ndarray) else values[0])
-            yield Slab(values, range(done + 1, done + 1 + n_read), partial(_fill_text, text, layout))
-            done += n_read
-        elif text or unfinished or is_first:  # a file of no rows is one empty slab
-            lines = unfinished + lines_of(text)
-            cells, numbers, n_read = _split(lines, done, layout, file.path, is_last=not text)
-            done, unfinished = done + n_read, lines[n_read:]
-            yield text_slab(cells, numbers, layout)
-        is_first = False
+    with file.opened() as read:
+        done = len(list(islice(iter(read, ""), layout.lines_before_data)))
+        # A file of no rows is one empty slab.
+        for text in chain([read(size)], iter(partial(read, size), "")):
+            if (values := read_in_bulk(text, layout)) is None:
+                cells, numbers, n_lines = _split(text, iter(read, ""), done, layout, file.path)
+                yield text_slab(cells, numbers, layout)
+            else:
+                n_lines = len(values if isinstance(values, np.ndarray) else values[0])
+                yield Slab(values, range(done + 1, done + 1 + n_lines), partial(_fill_text, text, layout))
+            done += n_lines
 
 
-def _split(lines: list[str], done: int, layout: Layout, path: Path, is_last: bool) -> tuple[Any, Any, int]:
-    """The cells of the whole rows, one row after another; the rows' line numbers; and the lines used."""
-    cells: list[str] = []
+def _split(text: str, rest: Iterator[str], done: int, layout: Layout, path: Path) -> tuple[Any, Any, int]:
+    """The cells, one row after another; the rows' line numbers; and the count of lines.
+
+    A quoted cell that is open at the end of the text goes on in the `rest` of the lines.
+    """
+    lines, cells = io.StringIO(text, newline="").readlines(), list[str]()
     numbers, width, used = [], layout.width, 0
-    while used < len(lines):
-        first = used
+
+    def further() -> Iterator[str]:
+        while used < len(lines) and (line := next(rest, "")):
+            lines.append(line)
+            yield line
+
+    while (first := used) < len(lines):
+        unread = chain(map(lines.__getitem__, range(first, len(lines))), further())
         reader = csv.reader(
-            map(lines.__getitem__, range(first, len(lines))),
-            delimiter=layout.separator,
-            skipinitialspace=layout.is_padded,
-            strict=True,
+            unread, delimiter=layout.separator, skipinitialspace=layout.is_padded, strict=True
         )
         try:
             for row in reader:
@@ -186,8 +174,6 @@ def _split(lines: list[str], done: int, layout: Layout, path: Path, is_last: boo
                     numbers.append(done + used + 1)
                 used = end
         except csv.Error as error:
-            if not is_last and "end of data" in str(error):
-                break
             row = lines[used].rstrip("\r\n").split("\t")  # between tabs, a quote need not be a mark
             if layout.separator != "\t" or len(row) != width or '"' not in lines[used]:
                 message = f"a stray quote or an over-long cell ({error})"
@@ -218,11 +204,9 @@ def checked_cells(row: list[str], number: int, layout: Layout, path: Path) -> li
 
 def text_slab(cells: list[str], numbers: Sequence[int], layout: Layout) -> Slab:
     width, fill = layout.width, partial(_fill, cells, layout)
-    if (plain := _plain_numbers(cells, layout.spelling)) is not None:
-        matrix = plain.reshape(-1, width)
-        empty = np.flatnonzero(np.isnan(matrix).all(axis=0))
-        if not any("NA" in cells[position::width] for position in empty):  # which may be a label
-            return Slab(matrix, numbers, fill)
+    plain = _plain_numbers(cells, layout.spelling)
+    if plain is not None and not may_hide_labels(plain.reshape(-1, width), cells):
+        return Slab(plain.reshape(-1, width), numbers, fill)
     values: list[Values] = []
     for column in (cells[position::width] for position in range(width)):
         plain = None if _repeats(column) else _plain_numbers(column, layout.spelling)
@@ -240,31 +224,28 @@ def _plain_numbers(cells: list[str], spelling: Spelling) -> np.ndarray | None:
     if cells and spelling.is_word(cells[0]):
         return None
     distinct, places = factorize(cells) if _repeats(cells) else (cells, slice(None))
-    texts: Iterator[str] = map(spelling.nan_of_mark.get, distinct, distinct)
+    spelled: Iterator[str] = map(spelling.nan_of_mark.get, distinct, distinct)
     if spelling.decimal == ",":
-        texts = (text.translate(_COMMA_TO_POINT) for text in texts)
+        spelled = (text.translate(_COMMA_TO_POINT) for text in spelled)
     try:
-        numbers = np.fromiter(map(float, texts), np.float64, len(distinct))
+        numbers = np.fromiter(map(float, spelled), np.float64, len(distinct))
     except ValueError:
         return None
     text = " ".join(distinct).replace(",", ".")
-    return (
-        None
-        if "_" in text or LEADING_ZERO.search(text) or loses(numbers, text, spelling)
-        else numbers[places]
-    )
+    is_lossy = "_" in text or LEADING_ZERO.search(text) or loses(numbers, text, spelling)
+    return None if is_lossy else numbers[places]
 
 
 def _fill_text(text: str, layout: Layout, fills: dict[int, Fill]) -> Table:
-    return _fill(_split(lines_of(text), 0, layout, Path(), is_last=True)[0], layout, fills)
+    return _fill(_split(text, iter(()), 0, layout, Path())[0], layout, fills)
 
 
 def _fill(cells: Values, layout: Layout, fills: dict[int, Fill]) -> Table:
     columns = list(np.array(cells, object).reshape(-1, layout.width).T)
     mark = layout.spelling.decimal or "."
     for position, (rows, values) in fills.items():
-        texts = spelled_times(values) if is_temporal(values) else list(map(str, values.tolist()))
-        columns[position][rows] = [text.replace(".", mark) for text in texts] if is_numeric(values) else texts
+        new = texts(values)
+        columns[position][rows] = [text.replace(".", mark) for text in new] if is_numeric(values) else new
     numeric = frozenset(position for position, fill in fills.items() if is_numeric(fill.values))
     names: Any = layout.names
     return Table(names, columns, layout.separator, layout.spelling, numeric)

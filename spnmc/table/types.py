@@ -22,6 +22,7 @@ _FAMILIES = {
     "duration": r"(duration|timedelta64)\[.*",
 }
 TEMPORAL = ("date", "timestamp", "time", "duration")
+MOST_CATEGORIES = 2**16  # more than these are an identifier's, and not worth storing
 _SYNONYMS = {"boolean": "bool", "double": "float64", "float": "float32", "halffloat": "float16"}
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 import math
 import numbers
 import re
@@ -26,6 +25,7 @@ LARGEST_EXACT_INTEGER = 2**53
 LEADING_ZERO = re.compile(r"0(?<![\w.+-]0)\d")
 NO_FRACTION = re.compile(r"\.0+(?!\d)")
 _FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-].)", re.DOTALL)
+_ACCOUNTANTS_NEGATIVE = re.compile(r"\(([\d.,][^()]*)\)|([\d.,].*)-")  # (33.52) and 33.52-
 _TRUTH = {"false": 0, "true": 1}
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '\u2019])\d{3}(?:\1\d{3})*")
 
@@ -81,11 +81,8 @@ class Spelling:
         if isinstance(value, str):
             is_number = bool(self.missing_numbers) and self._number(value) in self.missing_numbers
             return is_number or value.strip().casefold() in self.missing
-        if isinstance(value, np.datetime64 | np.timedelta64):
-            return bool(np.isnat(value))
-        if isinstance(value, numbers.Number) and not isinstance(value, bool):
-            return value != value or value in self.missing_numbers
-        return value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant")
+        is_number = isinstance(value, numbers.Number) and not isinstance(value, bool | np.timedelta64)
+        return is_hole(value) or (is_number and value in self.missing_numbers)
 
     def without_marks(self, values: Values) -> Values:
         """A column of numbers, with holes where it holds one that marks a missing cell."""
@@ -109,7 +106,16 @@ class Spelling:
         return None
 
     def is_word(self, text: str) -> bool:
-        return not self.is_missing(text) and isinstance(self.meaning(text), str)
+        """A row of (1), (2), (3) numbers the columns, though below the header those are negative."""
+        is_word = isinstance(self.meaning(text), str) or (text[:1] == "(" and len(text) <= 4)
+        return is_word and not self.is_missing(text)
+
+
+def is_hole(value: Any) -> bool:
+    """Whether it is None, NaN, or some library's object for a missing cell."""
+    if isinstance(value, (float, int, numbers.Number, np.datetime64)):
+        return bool(value != value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant")
 
 
 def tidy(text: str) -> str:
@@ -134,6 +140,8 @@ def parse_number(text: str, decimal: str | None) -> float | None:
         if any(unicodedata.category(character) == "No" for character in text):
             return None  # a power or a fraction, which NFKC would turn into more digits
         text = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
+    if text.endswith((")", "-")) and (negative := _ACCOUNTANTS_NEGATIVE.fullmatch(text)):
+        text = "-" + (negative[1] or negative[2])
     if decimal is None:
         decimal = "," if "," in text and text.rfind(",") > text.rfind(".") else "."
         if is_ambiguous_number(text):
@@ -180,9 +188,9 @@ def is_large(numbers: np.ndarray) -> bool:
 
 
 def cast_numbers(values: np.ndarray, dtype: str) -> np.ndarray:
-    """As the NumPy `dtype`, if that is a numeric one and no cell is missing that it cannot hold."""
+    """As the NumPy `dtype`, if that is a numeric one. Whole numbers beside a hole stay floats."""
     kind = np.dtype(dtype).kind if dtype in np.sctypeDict else "O"
-    if kind not in "biuf" or values.dtype == dtype or (kind != "f" and np.isnan(values).any()):
+    if kind not in "biuf" or values.dtype == dtype:
         return values
     if kind in "iu" and values.dtype.kind != "b":
         low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
@@ -190,20 +198,20 @@ def cast_numbers(values: np.ndarray, dtype: str) -> np.ndarray:
             values = np.rint(values.astype(np.float64)).clip(low, high - (high >> 53))
         else:
             values = values.clip(max(low, np.iinfo(values.dtype).min), min(high, np.iinfo(values.dtype).max))
-    return values.astype(dtype)
+    return values if kind != "f" and np.isnan(values).any() else values.astype(dtype)
 
 
 def in_unit(times: np.ndarray, unit: str) -> np.ndarray:
     return times.astype(f"{times.dtype.kind}8[{unit}]", copy=False)
 
 
-def spelled_times(times: np.ndarray) -> list[Any]:
-    """As 2024-03-01, 2024-03-01 08:30:00 or 8:30:00, with None for a missing one."""
-    if times.dtype.kind == "m":
-        spans: list[datetime.timedelta | None] = in_unit(times, "us").tolist()
-        return [None if span is None else str(span) for span in spans]
-    texts = np.datetime_as_string(times).tolist()
-    return [None if text == "NaT" else NO_FRACTION.sub("", text.replace("T", " ")) for text in texts]
+def texts(values: np.ndarray) -> np.ndarray:
+    """With None for a hole, and times as 2024-03-01, 2024-03-01 08:30:00 or 8:30:00."""
+    if values.dtype.kind == "M":
+        stamps = np.datetime_as_string(values).tolist()
+        return objects([None if x == "NaT" else NO_FRACTION.sub("", x.replace("T", " ")) for x in stamps])
+    cells = (in_unit(values, "us") if is_temporal(values) else values).tolist()
+    return objects([x if type(x) is str else None if is_hole(x) else str(x) for x in cells])
 
 
 @dataclass(eq=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import gzip
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,25 +15,14 @@ import numpy as np
 
 from spnmc.errors import SpnmcError
 from spnmc.support.files import written_aside
+from spnmc.table.arrays import arrow, cells_of
 from spnmc.table.containers import as_frame, as_table, frames_of, library_of
 from spnmc.table.formats import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
-from spnmc.table.frames import FRAMES
 from spnmc.table.plain import Table, unmasked
-from spnmc.table.source import row_ranges
-from spnmc.table.types import column_type
-from spnmc.table.values import (
-    NO_FRACTION,
-    Spelling,
-    escape_formula,
-    factorize,
-    is_numeric,
-    is_temporal,
-    objects,
-    spelled_times,
-)
+from spnmc.table.types import ColumnType
+from spnmc.table.values import NO_FRACTION, escape_formula, factorize, is_numeric, is_temporal, objects, texts
 
 _UNWRITTEN = (*WORKBOOK_SUFFIXES, ".arff", ".json", ".npz", ".h5", ".zip", ".npy.gz", ".parquet.gz")
-_SPELLING = Spelling(missing=())
 
 
 def write_table(path: str | os.PathLike[str] | BinaryIO, parts: Any) -> None:
@@ -61,51 +50,26 @@ def write_table(path: str | os.PathLike[str] | BinaryIO, parts: Any) -> None:
             _write_text(file, parts, name)
 
 
-def _taken_apart(part: Any, for_text: bool) -> tuple[Any, list[Any]]:
-    """Its names, and its columns in NumPy or, where only that keeps their types, in Arrow."""
-    frame = as_frame(part)
-    if library_of(frame) == "pyarrow":  # of an index that pandas has stored, one with a name is kept
-        kept = [j for j, name in enumerate(frame.column_names) if not name.startswith("__index_level_")]
-        frame = frame.select(kept).replace_schema_metadata()
-    if (frames := frames_of(frame)) not in (None, FRAMES["file"]):
-        return frames.names(frame), frames.columns(frame)
-    table = as_table(frame)
-    columns = list(map(unmasked, table.columns)) if for_text else [table[j] for j in range(table.shape[1])]
-    for j, own in enumerate(map(column_type, table.dtypes)):
-        is_typed = own.zone or own.digits or own.family == "time" if for_text else own.family
-        if is_typed and own.name != "object":
-            from spnmc.table import arrow
-
-            columns[j] = arrow.built(columns[j], own)
-    return table.names, columns
+def _slabs(parts: Iterable[Any]) -> Iterator[Any]:
+    for frame in map(as_frame, parts):
+        if library_of(frame) == "pyarrow":  # of an index that pandas has stored, one with a name is kept
+            kept = [j for j, name in enumerate(frame.column_names) if not name.startswith("__index_level_")]
+            frame = frame.select(kept).replace_schema_metadata()
+        yield from frames_of(frame).parts(frame)
 
 
 def _write_text(file: Any, parts: Iterable[Any], name: str) -> None:
-    for index, part in enumerate(parts):
-        names, whole = _taken_apart(part, for_text=True)
-        separator = part.separator if isinstance(part, Table) and part.separator in ";|" else ","
+    for index, table in enumerate(map(as_table, _slabs(parts))):
+        separator = table.separator if table.separator in ";|" else ","
         separator = "\t" if name.endswith((".tsv", ".tab")) else separator
-        if index == 0 and names:
-            file.write(_lines([[escape_formula(str(name)) for name in names]], separator))
-        for rows in row_ranges(len(whole[0]) if whole else 0, len(whole)):
-            columns = [_in_numpy(column[rows.start : rows.stop]) for column in whole]
-            if all(column.dtype.kind in "iu" and ((column >= 0) & (column <= 9)).all() for column in columns):
-                file.write(_digit_lines(columns, separator))
-            else:
-                file.write(_lines(zip(*map(_spelled, columns), strict=True), separator))
-
-
-def _in_numpy(column: Any) -> np.ndarray:
-    if isinstance(column, np.ndarray):
-        return column
-    from spnmc.table import arrow
-
-    own = arrow.type_of(column[:0])
-    if own.digits or own.zone or own.family == "time":
-        texts = column.cast("string").to_pylist()
-        return objects(texts if own.digits else [text and NO_FRACTION.sub("", text) for text in texts])
-    values = arrow.values_of(column)
-    return values if isinstance(values, np.ndarray) else objects(values)
+        if index == 0 and table.names:
+            file.write(_lines([[escape_formula(str(name)) for name in table.names]], separator))
+        columns = list(map(unmasked, table.columns))
+        if columns and all(c.dtype.kind in "iu" and ((c >= 0) & (c <= 9)).all() for c in columns):
+            file.write(_digit_lines(columns, separator))
+        else:
+            spelled = map(_spelled, columns, frames_of(table).types(table))
+            file.write(_lines(zip(*spelled, strict=True), separator))
 
 
 def _lines(rows: Iterable[Any], separator: str) -> bytes:
@@ -123,37 +87,47 @@ def _digit_lines(columns: list[np.ndarray], separator: str) -> bytes:
     return characters.T.tobytes()
 
 
-def _spelled(column: np.ndarray) -> list[str]:
+def _spelled(column: np.ndarray, own: ColumnType) -> list[str | None]:
+    if is_temporal(column) and (own.zone or own.family == "time"):  # which NumPy's times do not show
+        return [x and NO_FRACTION.sub("", x) for x in arrow().built(column, own).cast("string").to_pylist()]
     if is_temporal(column):
-        return [text or "" for text in spelled_times(column)]
+        return texts(column).tolist()
     distinct, places = factorize(column)
     if column.dtype == np.float32:
         distinct = list(np.array(distinct, np.float32))  # these print without the noise of widening
-    texts = ["" if not isinstance(x, str) and _SPELLING.is_missing(x) else str(x) for x in distinct]
-    tidied = [x.removesuffix(".0") for x in texts] if is_numeric(column) else list(map(escape_formula, texts))
-    return objects(tidied)[places].tolist()
+    tidied = (lambda text: text.removesuffix(".0")) if is_numeric(column) else escape_formula
+    return objects([text and tidied(text) for text in texts(objects(distinct))])[places].tolist()
+
+
+def _in_arrow(part: Any) -> Any:
+    import pyarrow as pa
+
+    frame = as_frame(part)
+    if library_of(frame) == "pyarrow":
+        return frame
+    frames = frames_of(frame)
+    columns = [frame[j] for j in range(frame.shape[1])] if isinstance(frame, Table) else frames.columns(frame)
+    arrays = [
+        column if isinstance(column, pa.Array) else arrow().built(cells_of(column, own), own)
+        for column, own in zip(columns, frames.types(frame), strict=True)
+    ]
+    return pa.table(arrays, list(map(str, frames.names(frame) or range(len(arrays)))))
 
 
 def _write_parquet(file: BinaryIO, parts: Iterable[Any]) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    from spnmc.table import arrow
-
     writer = None
     with ExitStack() as stack:
-        for part in map(as_frame, parts):
-            if library_of(part) != "pyarrow":
-                names, columns = _taken_apart(part, for_text=False)
-                arrays = [arrow.array(c) if isinstance(c, np.ndarray) else c for c in columns]
-                part = pa.table(arrays, list(map(str, names or range(len(arrays)))))
+        for part in map(_in_arrow, parts):
             try:
                 if writer is None:  # a column that starts with no value at all may hold text later
                     fields = [f.with_type(pa.string()) if f.type == pa.null() else f for f in part.schema]
                     schema = pa.schema(fields, part.schema.metadata)
                     writer = stack.enter_context(pq.ParquetWriter(file, schema))
-                writer.write_table(part.cast(schema))
-            except arrow.MISFIT as error:
+                writer.write_table(part if part.schema == schema else part.cast(schema))
+            except arrow().MISFIT as error:
                 raise SpnmcError(f"Parquet cannot hold a column's type, or its change: {error}") from None
     if writer is None:
         raise SpnmcError("there are no rows to write")
