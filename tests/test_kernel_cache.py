@@ -119,6 +119,16 @@ def test_what_changes_the_code_is_compiled_and_nothing_else(answer, old, new, ex
     assert old in HELPER and answer(HELPER.replace(old, new)) == expected
 
 
+def test_a_kernel_from_the_cache_can_be_called_by_a_new_one(cache):
+    def add_one(x):
+        return x + 1
+
+    assert kernel(add_one)(1) == 2
+    loaded = kernel(add_one)
+    assert loaded(2) == 3 and loaded.stats.cache_hits
+    assert numba.njit(lambda x: 2 * loaded(x))(3) == 8
+
+
 def test_a_failed_write_never_brings_old_code_back(answer, monkeypatch):
     def fail(*arguments):
         raise OSError("No space left on device")

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
+import llvmlite.binding as llvm
 import numba
+from llvmlite import ir
 from numba import types
 
 from spnmc.errors import SpnmcError
@@ -23,7 +25,7 @@ def _unsupported(lack: object) -> SpnmcError:
 try:
     from numba.core.caching import NullCache
     from numba.core.cgutils import get_or_insert_function as declare_function
-    from numba.core.codegen import JITCPUCodegen
+    from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
     from numba.core.compiler import CompileResult
     from numba.core.cpu import CPUTargetOptions
     from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
@@ -49,6 +51,7 @@ _RELIED_ON: dict[Any, tuple[str, ...]] = {
     CompileResult: ("_reduce", "_rebuild"),
     CPUDispatcher: ("get_call_template", "enable_caching"),
     CPUTargetOptions: (*BARE, "no_cpython_wrapper", "forceinline"),
+    JITCodeLibrary: ("_get_module_for_linking",),
     JITCPUCodegen: ("magic_tuple",),
     NullCache: ("load_overload", "save_overload"),
 }
@@ -99,18 +102,36 @@ class CodeStore(Protocol):
 
 
 class _Cache(NullCache):
-    """Unlike Numba's own, it does not first import Numba's whole runtime, which kernels never call."""
+    """Unlike Numba's own, it does not first import Numba's whole runtime, which kernels never call.
+
+    Nor does it parse a kernel's bitcode, which takes most of a load, until a compiled caller links it in.
+    """
 
     def __init__(self, store: CodeStore) -> None:
         self._store = store
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        code = self._store.load(sig, processor(target_context))
-        return code and CompileResult._rebuild(target_context, *pickle.loads(code))
+        if not (code := self._store.load(sig, processor(target_context))):
+            return None
+        bitcode, parts = pickle.loads(code)
+        compiled = CompileResult._rebuild(target_context, *parts)
+        compiled.library._get_module_for_linking = cache(partial(llvm.parse_bitcode, bitcode))
+        return compiled
 
     def save_overload(self, sig: Any, cres: Any) -> None:
         if not cres.library.has_dynamic_globals:  # addresses, which hold in this process only
-            self._store.save(sig, processor(cres.target_context), dumps(cres._reduce()))
+            (name, kind, (machine_code, bitcode)), *rest = cres._reduce()
+            library = name, kind, (machine_code, _names_only(bitcode))
+            self._store.save(sig, processor(cres.target_context), dumps((bitcode, (library, *rest))))
+
+
+def _names_only(bitcode: bytes) -> bytes:
+    """A module that defines the same symbols, which is all that Numba asks of it to run the machine code."""
+    module, names, byte = llvm.parse_bitcode(bitcode), ir.Module(), ir.IntType(8)
+    for symbol in (*module.functions, *module.global_variables):
+        if symbol.name and not symbol.is_declaration:
+            ir.GlobalVariable(names, byte, symbol.name).initializer = byte(0)
+    return llvm.parse_assembly(str(names)).as_bitcode()
 
 
 def attach_cache(dispatcher: Any, store: CodeStore) -> None:
