@@ -8,7 +8,8 @@ penguins' holes, so both systems get the 333 whole rows. Times are CPU milliseco
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterator
+import statistics
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 PARTS = ("planted", "penguins", "speed")
 APART = 7  # standard deviations between the nearest two Gaussian centres
-TIMED_ROWS, TIMED_COLUMNS, MOST_LINKED = (1000, 10_000), 12, 1000
+TIMED_ROWS, TIMED_COLUMNS, MOST_LINKED, SEARCHES = (1000, 10_000), 12, 1000, 60
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -124,8 +125,13 @@ def on_penguins(args: argparse.Namespace) -> None:
     publish("clusters-penguins", table(["penguins", "index (clusters found)"], lines))
 
 
-def lace_similar(engine: Any, columns: list[str] | None) -> np.ndarray:
-    return np.argsort(-np.asarray(engine.rowsim([(0, row) for row in range(engine.n_rows)], columns)))[:10]
+def lace_similar(engine: Any, row: int, columns: list[str] | None) -> np.ndarray:
+    pairs = [(row, other) for other in range(engine.n_rows)]
+    return np.argsort(-np.asarray(engine.rowsim(pairs, columns)))[:10]
+
+
+def median_time(calls: Iterable[Callable[[], object]]) -> float:
+    return statistics.median(timed(call)[1] for call in calls)
 
 
 def on_speed(args: argparse.Namespace) -> None:
@@ -140,10 +146,12 @@ def on_speed(args: argparse.Namespace) -> None:
         linked = timed(partial(lace_tree, engine))[1] if n_rows <= MOST_LINKED else None
         times = {"clusters, first call": (timed(partial(posterior.clusters, threads=1))[1], linked)}
         times["clusters, again"] = best_time(partial(posterior.clusters, threads=1)), None
+        whole = np.flatnonzero(rows.notna().all(axis=1))[:SEARCHES].tolist()
         for name, some in ("similar", None), ("similar in 3 columns", columns):
-            query = partial(posterior.similar, rows[:1], columns=some, threads=1)
-            times[f"{name}, first call"] = timed(query)[1], None
-            times[f"{name}, again"] = best_time(query), best_time(partial(lace_similar, engine, some))
+            ours = [partial(posterior.similar, rows[j : j + 1], columns=some, threads=1) for j in whole]
+            theirs = [partial(lace_similar, engine, j, some) for j in whole[1:]]
+            times[f"{name}, first call"] = timed(ours[0])[1], None
+            times[f"{name}, another row"] = median_time(ours[1:]), median_time(theirs)
         lines += [
             [f"{n_rows:,}", name, *("" if time is None else f"{1000 * time:,.1f}" for time in pair)]
             for name, pair in times.items()

@@ -27,7 +27,7 @@ HEADER = (
     *("data set", "edges", "acceptance", "sparc-pc, µs", "update, µs", "times as fast"),
     *("scoring, µs", "times as fast"),
 )
-REAL_LEAVES = (("independent", 16), ("joint", 4), ("joint", 16), ("joint", 32))
+REAL_LEAVES = (("independent", 16), ("joint", 4), ("joint", 8), ("joint", 16), ("joint", 32))
 REAL_HEADER = ("leaf", "cells", "holes", "multiply-adds", "scoring, ns", "times the limit", "imputing, ns")
 PRODUCTS, ROWS_EACH = 128, 40
 LOGARITHM, EXPONENTIAL = 8, 5  # multiply-adds of their float32 polynomials

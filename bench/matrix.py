@@ -98,6 +98,9 @@ def python_cases(rows: Any, holed: Any, posterior: spnmc.Posterior, folder: Path
         "clusters, found afresh": lambda threads: Clustering(posterior.run, posterior.mixture, threads),
         "clusters": partial(posterior.clusters, rows),
         "similar": partial(posterior.similar, rows[:1], rows),
+        "similar in training": partial(posterior.similar, rows[1:2]),
+        "log_prob of one row": partial(posterior.log_prob, rows[:1]),
+        "predict of one row": partial(posterior.predict, rows[:1], 1),
         "check": partial(posterior.check, rows),
         "compress": partial(posterior.compress, 0.25),
     }

@@ -13,22 +13,19 @@ import numpy as np
 from spnmc.cells.layout import CellLayout
 from spnmc.circuit.curves import Curves, curve_arrays
 from spnmc.circuit.expectation import Expectation, Outcomes, new_averages, read_averages
-from spnmc.circuit.mixture import Mixture, encode
-from spnmc.circuit.samples import Job, jobs_of, prepare
-from spnmc.circuit.workspace import Ensemble, Sizes, Workspace
+from spnmc.circuit.mixture import Mixture
+from spnmc.circuit.samples import Job, Sampling
+from spnmc.circuit.workspace import ONE_ROW, Ensemble, Sizes, Workspace
 from spnmc.errors import SpnmcError
 from spnmc.kernels.base.struct import LANES
 from spnmc.kernels.network.structs import MOST_JOINT
 from spnmc.kernels.queries.boxes import PAIR_RULE, BoxArrays, score_box
 from spnmc.kernels.queries.cascade import MOST_BLOCKS, kronecker_steps
 from spnmc.kernels.queries.structs import STUDENT, Totals
-from spnmc.kernels.queries.tiles import load_tiles
 from spnmc.kernels.queries.vectors import LARGEST_REAL
 from spnmc.kernels.queries.within import expect_box, sample_box
-from spnmc.network.workspace import table_of
 
 _STRIDES = kronecker_steps()
-_ONE_ROW = range(1)
 
 
 class Interval(NamedTuple):
@@ -58,7 +55,7 @@ class _Evidence:
                 self._allow(cell, condition if isinstance(condition, Set) else {condition})
             else:
                 self.known[cell] = np.clip(float(condition), -LARGEST_REAL, LARGEST_REAL)  # type: ignore[arg-type]
-        self.table = table_of(encode(self.known[None], columns))
+        self.is_free = np.isnan(self.known) & (self.is_bounded == 0)
 
     def _bound(self, cell: int, interval: Interval) -> None:
         if cell < self.columns.n_discrete or np.isnan(interval).any():
@@ -71,7 +68,7 @@ class _Evidence:
         )  # float32 may merge them
 
     def _allow(self, cell: int, levels: Set[int] | Set[float]) -> None:
-        if not all(level in range(self.columns.n_levels[cell]) for level in levels):
+        if not all(map(range(self.columns.n_levels[cell]).__contains__, levels)):
             raise ValueError(f"cell {cell} has no levels {set(levels)}")
         self.is_empty |= not levels
         if len(levels) == 1:
@@ -81,11 +78,15 @@ class _Evidence:
             self.is_allowed[self.columns.outcome_start[cell] + np.fromiter(levels, int)] = 1
 
     def arrays(self, most: Sizes, space: Workspace, seed: int = 0) -> BoxArrays:
-        """With fresh scratch, for a workspace that already fits circuits of these sizes."""
-        box = BoxArrays(random_state=seed, stride=_STRIDES, pair_rule=PAIR_RULE, low=self.low, high=self.high)
-        box.is_bounded, box.is_allowed = self.is_bounded, self.is_allowed
-        box.is_free = np.isnan(self.known) & (self.is_bounded == 0)
-        box.allocate(**_SCRATCH, bounded_place=self.columns.n_reals + 1, factor=most.products + LANES)
+        """In a workspace that already fits circuits of these sizes."""
+        if (box := space.tools.get(BoxArrays)) is None:
+            box, n = BoxArrays(stride=_STRIDES, pair_rule=PAIR_RULE), self.columns.n_columns
+            box.allocate(low=n, high=n, is_bounded=n, is_free=n, is_allowed=self.columns.n_outcomes)
+            box.allocate(**_SCRATCH, bounded_place=self.columns.n_reals + 1)
+            space.tools[BoxArrays] = box
+        box.random_state, box.low[:], box.high[:], box.is_free[:] = seed, self.low, self.high, self.is_free
+        box.is_bounded[:], box.is_allowed[:] = self.is_bounded, self.is_allowed
+        box.allocate(False, factor=most.products + LANES)
         space.values.has_factors = True
         space.values.allocate(False, product_factor=(most.products + 1) * LANES)
         return box
@@ -93,7 +94,7 @@ class _Evidence:
     def calls(self, ensemble: Ensemble, space: Workspace) -> Iterator[tuple[BoxArrays, int, int]]:
         """Few circuits to a call if a leaf may need numerical integration, so that Ctrl-C is heard."""
         box, is_slow = None, self.is_bounded[self.columns.n_discrete :].sum() > 1
-        for first, last in space.calls(ensemble, self.table, _ONE_ROW, keeps_sums=True):
+        for first, last in space.calls(ensemble, self.known, ONE_ROW, keeps_sums=True):
             box, step = box or self.arrays(ensemble.most, space), 1 if is_slow else last - first
             for start in range(first, last, step):
                 yield box, start, start + step
@@ -147,56 +148,62 @@ def sample_within(
     """[n, cells]: independent rows of the union."""
     evidence, n_draws = _possible(mixture, boxes), len(mixture.draws)
     shares = _shares(_log_joints(mixture, evidence, threads).ravel())
-    groups, cells = rng.choice(len(shares), n, p=shares), np.empty((n, mixture.columns.n_columns), np.float32)
+    groups = rng.choice(len(shares), n, p=shares)
+    sampling = Sampling(mixture, groups, 1, rng)
 
     def work(job: Job, space: Workspace) -> None:
         space.check_stop()
-        own, circuit = evidence[job.group // n_draws], mixture.circuit(job.group % n_draws)
-        samples = prepare(circuit, job, 1, cells, space)
-        box = own.arrays(circuit.sizes, space, seed=job.seed ^ 0x5DEECE66D)
-        load_tiles(own.table, space.tiles, 0, 1)
-        sample_box(circuit.arrays, space.tiles, space.values, box, samples, len(job.wanted))
+        own, (circuit, most, samples) = (
+            evidence[job.group // n_draws],
+            sampling.prepare(job.group % n_draws, job.seed, space),
+        )
+        box = own.arrays(most, space, seed=job.seed ^ 0x5DEECE66D)
+        space.load(own.known, 0, 1)
+        sample_box(circuit.arrays, space.tiles, space.values, box, samples, job.first, job.last)
 
-    mixture.share(work, jobs_of(groups, rng), threads)
+    mixture.share(work, sampling.jobs, threads)
     known = np.array([own.known for own in evidence])[groups // n_draws]
-    return np.where(np.isnan(known), cells, known)
+    return np.where(np.isnan(known), sampling.cells, known)
 
 
 def marginals_within(
-    mixture: Mixture, boxes: Sequence[Box], curves: Curves | None = None
+    mixture: Mixture, boxes: Sequence[Box], curves: Curves | None = None, cells: Sequence[int] | None = None
 ) -> dict[int, np.ndarray]:
-    """Each cell's distribution given the union: its known labels' chances, or its (mean, deviation)."""
-    columns = mixture.columns
-    outcomes = Outcomes(columns, np.arange(columns.n_columns))
+    """Each cell's distribution given the union: its known labels' chances, or its (mean, deviation).
+
+    The `cells` rise, and are by default all.
+    """
+    chosen = range(mixture.columns.n_columns) if cells is None else cells
+    outcomes = Outcomes(mixture.columns, np.array(chosen))
     parts = [_expect_within(mixture, own, outcomes, curves) for own in _possible(mixture, boxes)]
     log_prob, chance, mean, deviation = (np.concatenate(field) for field in zip(*parts, strict=True))
     shares = _shares(log_prob)[None]
     deviation = np.sqrt(shares @ (deviation**2 + (mean - shares @ mean) ** 2))
     whole = Expectation(log_prob, shares @ chance, shares @ mean, deviation)
-    return {cell: outcomes.distribution(whole, cell)[0] for cell in range(columns.n_columns)}
+    return {cell: outcomes.distribution(whole, place)[0] for place, cell in enumerate(chosen)}
 
 
 def _expect_within(
     mixture: Mixture, evidence: _Evidence, outcomes: Outcomes, curves: Curves | None
 ) -> Expectation:
     averages, known = new_averages(outcomes, 1), evidence.known
+    is_wanted = outcomes.is_wanted & np.isnan(known)
 
     def work(_: range, space: Workspace) -> None:
         for ensemble in mixture.ensembles():
-            flows, shapes = space.fit_flows(ensemble.most, np.isnan(known)), curve_arrays(curves, ensemble)
+            flows, shapes = space.fit_flows(ensemble.most, is_wanted), curve_arrays(curves, ensemble)
             for box, first, last in evidence.calls(ensemble, space):
                 expect_box(
                     ensemble.arrays, space.tiles, space.values, flows, box, averages, shapes, first, last
                 )
 
-    mixture.share(work, [_ONE_ROW], 1)
-    expected, n_discrete = read_averages(averages, outcomes, 1, curves), mixture.columns.n_discrete
-    for cell in np.flatnonzero(~np.isnan(known)).tolist():
-        if (real := cell - n_discrete) >= 0:
-            expected.mean[0, real] = known[cell] if curves is None else curves.at(real, known[cell])
-            expected.deviation[0, real] = 0.0
-        else:
-            expected.chance[0, outcomes.start[cell] : outcomes.start[cell + 1]] = (
-                np.arange(outcomes.sizes[cell]) == known[cell]
-            )
+    mixture.share(work, [ONE_ROW], 1)
+    expected = read_averages(averages, outcomes, 1, curves)
+    for place in np.flatnonzero(~np.isnan(known[outcomes.reals])).tolist():
+        z = known[outcomes.reals[place]]
+        expected.mean[0, place] = z if curves is None else curves.at(outcomes.real_cells[place], z)
+        expected.deviation[0, place] = 0.0
+    for place in np.flatnonzero(~np.isnan(known[outcomes.discrete])).tolist():
+        is_own = np.arange(outcomes.sizes[place]) == known[outcomes.discrete[place]]
+        expected.chance[0, outcomes.start[place] : outcomes.start[place + 1]] = is_own
     return expected

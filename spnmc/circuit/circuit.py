@@ -2,24 +2,35 @@
 
 from __future__ import annotations
 
+from threading import Lock
 from typing import Any
 
 import numpy as np
 
 from spnmc.cells.layout import CellLayout
 from spnmc.cells.rows import Cells
-from spnmc.circuit.bundles import bundle_sums
-from spnmc.circuit.workspace import Ensemble, Sizes, Workspace, padded, score
-from spnmc.kernels.base.struct import CHUNK, LANES
+from spnmc.circuit.bundles import bundle_pulls, bundle_sums
+from spnmc.circuit.workspace import ONE_ROW, Ensemble, Sizes, Workspace, padded, score
+from spnmc.kernels.base.struct import CHUNK, LANES, Struct
 from spnmc.kernels.network.structs import SMALLEST_SHARE, joint_room
 from spnmc.kernels.queries.joint_leaves import JointStudents, write_joint
 from spnmc.kernels.queries.lay_out import GAUSSIAN_POWER, Counts, lay_out
-from spnmc.kernels.queries.structs import STUDENT, Bundles, CircuitArrays, Totals, group_room
+from spnmc.kernels.queries.structs import (
+    MOST_TABLED,
+    STUDENT,
+    Blanks,
+    CircuitArrays,
+    Totals,
+    group_room,
+    table_room,
+)
 from spnmc.network.anatomy import Anatomy
 from spnmc.network.draw import is_tree_model, joint_sizes
 from spnmc.network.joint import JointLeaves, joint_leaves
 from spnmc.network.workspace import table_of
 from spnmc.support.arrays import lengths, offsets, segment_sums, stretches
+
+_MAKING = Lock()
 
 
 class Circuit:
@@ -30,7 +41,7 @@ class Circuit:
     """
 
     def __init__(self, draw: Any, columns: CellLayout, seed: int | None = None) -> None:
-        anatomy, self._bundles = Anatomy(draw, columns), list[Bundles]()
+        anatomy, self._short_cuts = Anatomy(draw, columns), list[Struct]()
         scopes = len(draw.scope_size) - 1 - np.argsort(draw.scope_size[::-1], kind="stable")
         self.arrays, partitions = _arrange_partitions(anatomy, scopes)
         new = _arrange_products(self.arrays, anatomy, partitions)
@@ -87,15 +98,29 @@ class Circuit:
         )
         arrays.partition_joint = joint
         arrays.partition_joint_start = start = offsets(-(-n_members // CHUNK) * group_room(joint))
+        arrays.partition_table_start = offsets(-(-n_members // CHUNK) * table_room(joint))
+        arrays.allocate(leaf_table=arrays.partition_table_start[-1])
         arrays.allocate(
             product_bias=len(arrays.product_origin) + LANES, leaf_joint=start[-1], leaf_root=start[-1]
         )
 
-    def bundle(self) -> None:
-        """Spend time and memory now, to make lone rows quicker."""
-        if not self.arrays.bundles and not self.arrays.is_tree:
-            self._bundles.append(bundle_sums(self.arrays))  # a list keeps alive what racing threads make
-            self.arrays.bundles = self._bundles[0]._address  # type: ignore[attr-defined]
+    def add_short_cut(self, name: str) -> None:
+        """Spend time and memory now, on "bundles", "back_bundles" or "blanks". A tree has no use for them."""
+        with _MAKING:
+            if not getattr(self.arrays, name) and not self.arrays.is_tree:
+                bundle = bundle_sums if name == "bundles" else bundle_pulls
+                self._short_cuts.append(self._blanks() if name == "blanks" else bundle(self.arrays))
+                setattr(self.arrays, name, self._short_cuts[-1]._address)  # type: ignore[attr-defined]
+
+    def _blanks(self) -> Blanks:
+        space, sizes, holes = Workspace(self.columns), self.sizes, np.full(self.columns.n_columns, np.nan)
+        score(Ensemble([self], [0.0], 0), holes, ONE_ROW, Totals(log_total=np.zeros(LANES)), space)
+        return Blanks(
+            product_value=space.values.product_value[: sizes.products + LANES].copy(),
+            sum_value=space.values.sum_value[: sizes.sums + LANES].copy(),
+            scope_scale=space.values.scope_scale[::LANES].copy(),
+            scope_mixture=space.values.scope_mixture[::LANES].copy(),
+        )
 
     @property
     def sizes(self) -> Sizes:
@@ -205,5 +230,5 @@ def _write_joint(
         spread[members] = 2 * GAUSSIAN_POWER * np.linalg.inv(precision)
     source, room = JointStudents(dof=dof, centre=centre, spread=spread), joint_room(len(leaves.cells))
     source.allocate_joint()
-    source.allocate(leaf=room, root=room)
+    source.allocate(leaf=room, root=room, seen_centre=MOST_TABLED)
     write_joint(arrays, source, partition)

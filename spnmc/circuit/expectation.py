@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from spnmc.cells.layout import CellLayout
 from spnmc.cells.rows import Cells
 from spnmc.circuit.curves import Curves, curve_arrays
 from spnmc.circuit.mixture import Mixture, batches
-from spnmc.circuit.workspace import Workspace, padded
+from spnmc.circuit.workspace import Table, Workspace, padded
 from spnmc.kernels.base.struct import LANES, aligned_zeros
 from spnmc.kernels.network.structs import NONE
 from spnmc.kernels.queries.expect import Averages, expect_tiles
@@ -49,7 +50,7 @@ class Outcomes:
     def distribution(self, expected: Expectation, place: int) -> np.ndarray:
         """A chosen column's [rows, labels], renormalised without unseen ones, or [rows, (mean, sd)]."""
         if (real := place - len(self.discrete)) >= 0:
-            return np.column_stack([expected.mean[:, real], expected.deviation[:, real]])
+            return np.concatenate([expected.mean[:, real, None], expected.deviation[:, real, None]], axis=1)
         chances = expected.chance[:, self.start[place] : self.start[place + 1]].astype(np.float64)
         return chances / np.maximum(chances.sum(axis=1, keepdims=True), 1e-300)
 
@@ -81,13 +82,15 @@ def read_averages(averages: Averages, outcomes: Outcomes, n_rows: int, curves: C
     n_lanes, n_reals = len(averages.log_total), len(outcomes.reals)
 
     def by_row(lanes: np.ndarray, width: int) -> np.ndarray:
+        if n_rows == 1:
+            return lanes[None, ::LANES]
         return (
             lanes.reshape(n_lanes // LANES, width, LANES).transpose(0, 2, 1).reshape(n_lanes, width)[:n_rows]
         )
 
     log_prob, chance = averages.log_total[:n_rows], by_row(averages.chance, outcomes.n_slots)
     if not n_reals:
-        return Expectation(log_prob, chance, *np.empty((2, n_rows, 0)))
+        return Expectation(log_prob, chance, chance[:, :0], chance[:, :0])
     flow, total, squares = by_row(averages.moment, 3 * n_reals).reshape(n_rows, n_reals, 3).transpose(2, 0, 1)
     flow = np.maximum(flow, 1e-300)
     mean = total / flow
@@ -96,6 +99,21 @@ def read_averages(averages: Averages, outcomes: Outcomes, n_rows: int, curves: C
         unit = curves.unit[outcomes.real_cells]
         mean, deviation = curves.origin[outcomes.real_cells] + unit * mean, unit * deviation
     return Expectation(log_prob, chance, mean, deviation)
+
+
+def add_expectations(
+    mixture: Mixture,
+    table: Table,
+    outcomes: Outcomes,
+    curves: Curves | None,
+    averages: Averages,
+    rows: range,
+    space: Workspace,
+) -> None:
+    for ensemble in mixture.ensembles():
+        flows, shapes = space.fit_flows(ensemble.most, outcomes.is_wanted), curve_arrays(curves, ensemble)
+        for first, last in space.calls(ensemble, table, rows, keeps_sums=True):
+            expect_tiles(ensemble.arrays, space.tiles, space.values, flows, averages, shapes, first, last)
 
 
 def expect(
@@ -107,13 +125,7 @@ def expect(
 ) -> Expectation:
     """With `curves`, a real cell's mean and deviation are those of its curve, and not of z."""
     table, averages = table_of(cells), new_averages(outcomes, cells.n_rows)
-
-    def work(rows: range, space: Workspace) -> None:
-        for ensemble in mixture.ensembles():
-            flows, shapes = space.fit_flows(ensemble.most, outcomes.is_wanted), curve_arrays(curves, ensemble)
-            for first, last in space.calls(ensemble, table, rows, keeps_sums=True):
-                expect_tiles(ensemble.arrays, space.tiles, space.values, flows, averages, shapes, first, last)
-
+    work = partial(add_expectations, mixture, table, outcomes, curves, averages)
     mixture.share_rows(work, cells.n_rows, threads)
     return read_averages(averages, outcomes, cells.n_rows, curves)
 

@@ -26,6 +26,7 @@ CACHE_BYTES = 2**29
 FEWEST_ROWS = 16 * LANES  # for a thread of its own
 
 Job = TypeVar("Job")
+_NEVER = Event()
 
 
 class Mixture:
@@ -48,7 +49,7 @@ class Mixture:
         self.weights, self.columns = weights[weights > 0] / weights.sum(), columns
         self.make = make or partial(Circuit, columns=columns)
         self._kept: Ensemble | None = None
-        self._may_keep = True
+        self.may_keep = True
         self._lock = Lock()
         self._idle: list[Workspace] = []
 
@@ -62,6 +63,8 @@ class Mixture:
     @property
     def kept(self) -> Ensemble:
         """The first circuits stay. Queries cycle through all, so evicting would only miss more."""
+        if self._kept is not None:
+            return self._kept
         with self._lock:
             if self._kept is not None:
                 return self._kept
@@ -71,7 +74,7 @@ class Mixture:
                 if (n_bytes := n_bytes + circuits[-1].n_bytes) > CACHE_BYTES:
                     break
             ensemble = Ensemble(circuits, np.log(self.weights[: len(circuits)]), 0)
-            self._kept = ensemble if self._may_keep else None
+            self._kept = ensemble if self.may_keep else None
             return ensemble
 
     def circuit(self, index: int) -> Circuit:
@@ -85,29 +88,37 @@ class Mixture:
     def of_one_draw(self, index: int, make: Callable[[Draw], Circuit], may_keep: bool = True) -> Mixture:
         """It shares this mixture's workspaces. Unless it `may_keep` its circuit, each use makes that."""
         one = Mixture([self.draws[index]], None, self.columns, make)
-        one._idle, one._may_keep = self._idle, may_keep
+        one._idle, one.may_keep = self._idle, may_keep
         return one
 
     def ensembles(self) -> Iterator[Ensemble]:
         """All the circuits, in order: those that are kept, then each of the others."""
-        yield self.kept
-        for index in range(len(self.kept.circuits), len(self.draws)):
+        yield (kept := self.kept)
+        for index in range(len(kept.circuits), len(self.draws)):
             yield Ensemble([self.circuit(index)], np.log(self.weights[index : index + 1]), index)
+
+    def borrow(self, stop: Event = _NEVER) -> Workspace:
+        """One that an error interrupts is not given back."""
+        try:
+            space = self._idle.pop()
+        except IndexError:
+            space = Workspace(self.columns)
+        space.stop = stop
+        return space
+
+    def give_back(self, space: Workspace) -> None:
+        self._idle.append(space)
 
     def share(self, work: Callable[[Job, Workspace], Any], jobs: Sequence[Job], threads: int | None) -> None:
         """Do the jobs on threads, each with a workspace."""
-        stop = Event()
+        threads = 1 if threads is None and len(jobs) <= 1 else min(thread_count(threads), len(jobs))
+        stop = Event() if threads > 1 else _NEVER
 
         def do(job: Job) -> None:
-            try:
-                space = self._idle.pop()
-            except IndexError:
-                space = Workspace(self.columns)
-            space.stop = stop
+            space = self.borrow(stop)
             work(job, space)
-            self._idle.append(space)
+            self.give_back(space)
 
-        threads = min(thread_count(threads), len(jobs))
         if threads <= 1:
             for job in jobs:
                 do(job)
@@ -120,7 +131,8 @@ class Mixture:
 
     def share_rows(self, work: Callable[[range, Workspace], Any], n_rows: int, threads: int | None) -> None:
         """Give each thread one stretch of whole tiles."""
-        step = max(FEWEST_ROWS, -(-n_rows // (thread_count(threads) * LANES)) * LANES)
+        n_threads = 1 if threads is None and n_rows <= FEWEST_ROWS else thread_count(threads)
+        step = max(FEWEST_ROWS, -(-n_rows // (n_threads * LANES)) * LANES)
         self.share(work, [range(i, min(i + step, n_rows)) for i in range(0, n_rows, step)], threads)
 
     def log_prob(self, cells: Cells, threads: int | None = None) -> np.ndarray:
@@ -180,6 +192,17 @@ def hide(cells: Cells, hidden: np.ndarray) -> Cells:
         codes=np.where(categorical, np.int16(-1), cells.codes),
         reals=np.where(real, np.float32(np.nan), cells.reals),
     )
+
+
+def distinct(cells: Cells) -> tuple[Cells, np.ndarray]:
+    """Each row once, and the place of every row among those."""
+    raw = np.hstack([part.view(np.uint8) for part in (cells.codes, cells.ones, cells.holes, cells.reals)])
+    varying = np.ascontiguousarray(raw[:, (raw != raw[:1]).any(axis=0) | (np.arange(raw.shape[1]) == 0)])
+    keys = np.pad(varying, ((0, 0), (0, -varying.shape[1] % 8)))
+    _, rows, places = np.unique(
+        keys.view("u8" if keys.shape[1] == 8 else f"V{keys.shape[1]}")[:, 0], True, True
+    )
+    return cells.take(rows), places
 
 
 def encode(matrix: np.ndarray, columns: CellLayout) -> Cells:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from spnmc.cells.rows import Cells
-from spnmc.circuit.circuit import Circuit
 from spnmc.circuit.mixture import Mixture, hide
 from spnmc.circuit.workspace import Workspace, padded
 from spnmc.kernels.base.struct import CHUNK, LANES
@@ -28,13 +27,6 @@ def conditional_quantiles(
     return _answer(mixture, cells, column, levels, True, threads)
 
 
-def _count_leaves(circuit: Circuit, column: int) -> int:
-    arrays = circuit.arrays
-    entries = np.flatnonzero(arrays.partition_column == column)
-    ends = np.searchsorted(arrays.partition_column_start, entries, side="right")
-    return int((arrays.partition_product_start[ends] - arrays.partition_product_start[ends - 1]).sum())
-
-
 def _answer(
     mixture: Mixture, cells: Cells, column: int, asked: np.ndarray, wants_quantiles: bool, threads: int | None
 ) -> np.ndarray:
@@ -46,19 +38,19 @@ def _answer(
         np.broadcast_to(asked, (cells.n_rows, np.shape(asked)[-1])),
     )
     asked, answer = np.ascontiguousarray(asked, float), np.empty(asked.shape)
-    room = padded(
-        sum(_count_leaves(c, column) for ensemble in mixture.ensembles() for c in ensemble.circuits)
-    )
+    room = padded(1 + sum(int(ensemble.leaves_of_cell[column]) for ensemble in mixture.ensembles()))
 
     def work(rows: range, space: Workspace) -> None:
         parts, n_rows = Components(column=column, room=room, n_asked=asked.shape[1]), min(LANES, len(rows))
         parts.asked, parts.answer = asked, answer
         # Most of this room is never touched.
-        parts.student, parts.weight = np.empty(n_rows * room * STUDENT, np.float32), np.empty(n_rows * room)
-        parts.allocate(scratch=STUDENT * CHUNK)
+        parts.student, parts.weight = (
+            np.empty((n_rows + 1) * room * size, np.float32) for size in (STUDENT, 1)
+        )
+        parts.allocate(scratch=STUDENT * CHUNK, kept=LANES)
         for start in rows[::LANES]:
             tile = range(start, min(start + LANES, rows.stop))
-            parts.n_listed, parts.log_total = np.zeros(LANES, np.int64), np.full(LANES, -np.inf)
+            parts.n_listed, parts.log_total = np.zeros(LANES + 1, np.int64), np.full(LANES, -np.inf)
             for ensemble in mixture.ensembles():
                 flows = space.fit_flows(ensemble.most, is_wanted)
                 for first, last in space.calls(ensemble, table, tile, keeps_sums=True):

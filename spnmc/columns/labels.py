@@ -50,9 +50,9 @@ class Labelled(Column):
         return unique_keys({code: loosely(text) for text, code in self._code_of_text.items()})
 
     def read(self, values: Values, spelling: Spelling) -> np.ndarray:
-        return read_each(values, lambda value: self._read_one(value, spelling))
+        return read_each(values, lambda value: self.read_one(value, spelling))
 
-    def _read_one(self, value: Any, spelling: Spelling) -> float:
+    def read_one(self, value: Any, spelling: Spelling) -> float:
         if isinstance(value, str) and (code := self._code_of_text.get(tidy(value))) is not None:
             return code
         if spelling.is_missing(value):

@@ -7,14 +7,15 @@ as plain values, and what each value encodes to is remembered. Anything unusual 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from datetime import date
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from spnmc.columns.column import BadCell
+from spnmc.columns.column import BadCell, Column
+from spnmc.columns.labels import Labelled
+from spnmc.columns.lone_numbers import NumberEncoder
 from spnmc.columns.reading import EncodedSlab, read_slabs
 from spnmc.columns.schema import Schema
 from spnmc.table.containers import library_of
@@ -31,6 +32,21 @@ class _Encoded(NamedTuple):
     log_jacobian: float
 
 
+class EncodedRow(NamedTuple):
+    cells: np.ndarray  # float32, with NaN in a hole
+    log_jacobian: float
+
+
+def read_value(column: Column, value: Any, spelling: Spelling) -> float:
+    """`Column.read`, for one value."""
+    if type(value) is str and isinstance(column, Labelled):
+        return float(column.read_one(value, spelling))
+    is_number = (
+        type(value) in (int, float) and abs(value) < LARGEST_EXACT_INTEGER and not spelling.missing_numbers
+    )
+    return float(column.read(np.array([value]) if is_number else [value], spelling)[0])
+
+
 class RowReader:
     """`read_slabs`, for queries that do not give the rows back."""
 
@@ -41,34 +57,57 @@ class RowReader:
         self._is_useful &= not self.spelling.missing_numbers  # each is compared in its column's own precision
         self._order = np.argsort([cell for own in schema.cells_of for cell in own])
         self._encoded = lru_cache(MOST_REMEMBERED, typed=True)(self._encode)
+        self.encoder = cache(lambda index: NumberEncoder(schema.modelled[index]))
         self._places: dict[Any, list[int | None]] = {}  # of the columns, in each form of row that was read
 
+    def row(self, rows: Any, predicted: int | None, options: ReadOptions | None) -> EncodedRow | None:
+        """If they are one plain row, of a form that `slabs` has read."""
+        form, values = self._form(rows, predicted, options)
+        if (found := self._encode_all(form, values)) is None:
+            return None
+        return EncodedRow(self._cells(found), sum([own.log_jacobian for own in found]))
+
     def slabs(self, rows: Any, predicted: int | None, options: ReadOptions | None) -> Iterator[EncodedSlab]:
-        row = _lone_row(rows) if self._is_useful and options is None else None
-        if row is None:
+        form, values = self._form(rows, predicted, options)
+        if form is None:
             return read_slabs(rows, self.schema, predicted=predicted, options=options)
-        names, values = row
-        form = type(rows), names, len(values), predicted
-        if form in self._places:
-            with suppress(BadCell):
-                return iter([self._slab(values, self._places[form])])
+        if (found := self._encode_all(form, values)) is not None:
+            return iter([self._slab(values, self._places[form], found)])
         (slab,) = read_slabs(rows, self.schema, predicted=predicted)
         if len(self._places) < MOST_COLUMNS:
             self._places[form] = slab.places
         return iter([slab])
 
-    def _encode(self, index: int, value: Any) -> _Encoded:
-        column = self.schema.modelled[index]
-        is_number = isinstance(value, int | float)
-        numbers = column.read(np.array([value]) if is_number else [value], self.spelling)
-        cells, log_jacobian = column.encode_scored(numbers)
-        return _Encoded(float(numbers[0]), [float(own[0]) for own in cells], float(np.ravel(log_jacobian)[0]))
+    def _form(self, rows: Any, predicted: int | None, options: ReadOptions | None) -> tuple[Any, list[Any]]:
+        """What decides where the columns are, if the table is one row of plain values; and those."""
+        names, values = _names_and_values(rows) if self._is_useful and options is None else (None, [])
+        values = [value.item() if type(value) in _NUMPY_NUMBERS else value for value in values]
+        if not values or not all(map(_is_plain, values)):
+            return None, []
+        return (type(rows), names, len(values), predicted), [
+            None if value != value else value for value in values
+        ]
 
-    def _slab(self, values: Sequence[Any], places: list[int | None]) -> EncodedSlab:
-        found = [self._encoded(j, None if place is None else values[place]) for j, place in enumerate(places)]
-        cells = np.array([cell for own in found for cell in own.cells], np.float32)[None, self._order]
+    def _encode_all(self, form: Any, values: list[Any]) -> list[_Encoded] | None:
+        if (places := self._places.get(form)) is None:
+            return None
+        try:
+            return [
+                self._encoded(j, None if place is None else values[place]) for j, place in enumerate(places)
+            ]
+        except BadCell:
+            return None
+
+    def _encode(self, index: int, value: Any) -> _Encoded:
+        number = read_value(self.schema.modelled[index], value, self.spelling)
+        return _Encoded(number, *self.encoder(index)(number))
+
+    def _cells(self, found: list[_Encoded]) -> np.ndarray:
+        return np.array([cell for own in found for cell in own.cells], np.float32)[self._order]
+
+    def _slab(self, values: Sequence[Any], places: list[int | None], found: list[_Encoded]) -> EncodedSlab:
         return EncodedSlab(
-            self.schema.pack(cells),
+            self.schema.pack(self._cells(found)[None]),
             0,
             self.spelling,
             list(np.array([own.number for own in found])[:, None]),
@@ -77,15 +116,6 @@ class RowReader:
             self.schema,
             places,
         )
-
-
-def _lone_row(rows: Any) -> tuple[tuple[Any, ...] | None, list[Any]] | None:
-    """The names and the values of a table that is one row of plain values."""
-    names, values = _names_and_values(rows)
-    values = [value.item() if type(value) in _NUMPY_NUMBERS else value for value in values]
-    if not values or not all(map(_is_plain, values)):
-        return None
-    return names, [None if value != value else value for value in values]
 
 
 def _is_plain(value: Any) -> bool:

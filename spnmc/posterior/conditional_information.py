@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import itertools
 import math
+from typing import Any
 
 import numpy as np
 
 from spnmc.cells.rows import Cells
-from spnmc.circuit.expectation import Outcomes, expect
+from spnmc.circuit.expectation import Outcomes, expect, expectations
 from spnmc.circuit.information import p_log_p
-from spnmc.circuit.mixture import Mixture, batches, encode, hide, no_evidence
+from spnmc.circuit.mixture import Mixture, batches, distinct, encode, hide, no_evidence
 from spnmc.circuit.samples import sample
+from spnmc.columns.labels import Labelled
 from spnmc.columns.schema import Schema
 from spnmc.errors import SpnmcError
 from spnmc.table.source import column_title
@@ -92,25 +94,50 @@ def _summed(mixture: Mixture, cells: np.ndarray, given: np.ndarray, threads: int
     return ((nats + nats.T) / 2).clip(0)
 
 
+def _scores(
+    schema: Schema, mixture: Mixture, cells: Cells, known: Any, labels: list[int], threads: int | None
+) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+    """log p(known columns) of each row; and from the same pass, that of each of its labels given those."""
+    rows, places = distinct(hide(cells, ~np.isin(schema.owner, known)))
+    if not labels:
+        return mixture.log_prob(rows, threads)[places], {}
+    labels = sorted(labels, key=schema.cells_of.__getitem__)
+    outcomes = Outcomes(schema.layout, np.array([schema.cells_of[j][0] for j in labels]))
+    slots = outcomes.start[:-1] + cells.to_matrix()[:, outcomes.discrete].astype(int)
+    log_prob, chances = np.empty(rows.n_rows), np.empty(slots.shape)
+    for part, found in expectations(mixture, rows, outcomes, threads):
+        log_prob[part], own = found.log_prob, (part.start <= places) & (places < part.stop)
+        chances[own] = found.chance[places[own, None] - part.start, slots[own]]
+    return log_prob[places], dict(zip(labels, np.log(chances.T.clip(1e-30)), strict=True))
+
+
 def _averaged(
     schema: Schema, mixture: Mixture, pairs: np.ndarray, given: np.ndarray, n: int, threads: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean and deviation over samples of log p(a, b | c) / p(a | c) p(b | c), or of -log p(a | c)."""
     rng, totals, squares = np.random.default_rng(0), *np.zeros((2, len(pairs)))
+    asked = np.unique(pairs).tolist()
+    labels = [j for j in asked if isinstance(schema.modelled[j], Labelled) and len(schema.cells_of[j]) == 1]
+    others = [j for j in asked if j not in labels]
+    pairs = np.where(np.isin(pairs[:, :1], labels) & np.isin(pairs[:, 1:], others), pairs[:, ::-1], pairs)
     for rows in batches(n, schema.n_cells):
         matrix = sample(mixture, no_evidence(schema.layout), rows.stop - rows.start, rng, threads)[:, 0]
         numbers = schema.decode(matrix)
         cells = schema.encode(numbers)
-
-        def score(*indices: int, cells: Cells = cells) -> np.ndarray:
-            return mixture.log_prob(hide(cells, ~np.isin(schema.owner, [*given, *indices])), threads)
-
-        evidence = score()
-        alone = {index: score(index) - evidence for index in np.unique(pairs)}
-        for place, (a, b) in enumerate(pairs):
+        evidence, alone = _scores(schema, mixture, cells, given, labels, threads)
+        alone |= {j: _scores(schema, mixture, cells, [*given, j], [], threads)[0] - evidence for j in others}
+        leader, beside = -1, {}
+        for place in np.argsort(pairs[:, 0], kind="stable").tolist():
+            a, b = pairs[place].tolist()
             if a == b:
                 terms = -alone[a] - schema.modelled[a].log_jacobian(numbers[a])
+            elif b in labels:
+                if leader != a:
+                    partners = [j for j in pairs[pairs[:, 0] == a, 1].tolist() if j in labels and j != a]
+                    leader, beside = a, _scores(schema, mixture, cells, [*given, a], partners, threads)[1]
+                terms = beside[b] - alone[b]
             else:
-                terms = score(a, b) - evidence - alone[a] - alone[b]
+                both = _scores(schema, mixture, cells, [*given, a, b], [], threads)[0]
+                terms = both - evidence - alone[a] - alone[b]
             totals[place], squares[place] = totals[place] + terms.sum(), squares[place] + terms @ terms
     return totals / n, np.sqrt((squares / n - (totals / n) ** 2).clip(0))

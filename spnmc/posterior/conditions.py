@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from spnmc.columns.column import BadCell, Column
+from spnmc.columns.lone_rows import read_value
 from spnmc.columns.ordered import Box, Ordered
 from spnmc.columns.ranks import label_ranks, order_of, upper_edges
 from spnmc.columns.schema import Schema
@@ -143,7 +144,7 @@ def read_condition(column: Column, wanted: Any, role: str) -> Condition | None:
     try:
         if isinstance(wanted, Range):
             return _read_range(column, wanted)
-        if np.iterable(wanted) and not isinstance(wanted, str | bytes):
+        if not isinstance(wanted, str | bytes | int | float) and np.iterable(wanted):
             is_list = bool(column.choices) and not isinstance(wanted, tuple)  # (1, 5) may mean a range
             return _read_set(column, wanted, is_plain=is_list or isinstance(wanted, Set | range))
         number = _read_value(column, wanted, may_be_missing=role == "given")
@@ -155,10 +156,10 @@ def read_condition(column: Column, wanted: Any, role: str) -> Condition | None:
 def _read_value(
     column: Column, value: Any, may_be_missing: bool = False, may_be_unseen: bool = False
 ) -> float:
-    numbers = column.read([value], _SPELLING)
-    if not may_be_unseen and column.is_unseen(numbers)[0]:
+    number = read_value(column, value, _SPELLING)
+    if not may_be_unseen and column.is_unseen(np.array([number]))[0]:
         raise BadCell(0, f"{value!r} was not seen in training ({column.describe()})")
-    if math.isnan(number := float(numbers[0])) and not may_be_missing:
+    if math.isnan(number) and not may_be_missing:
         raise BadCell(0, f"{value!r} marks a missing cell, which is no value")
     return number
 

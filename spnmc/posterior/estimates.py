@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
 from spnmc.cells.rows import Cells
-from spnmc.circuit import expectation
+from spnmc.circuit import expectation, lone_row
 from spnmc.circuit.curves import GRID, Curves
 from spnmc.circuit.mixture import Mixture, batches, hide
+from spnmc.columns.lone_numbers import NumberEncoder
 from spnmc.columns.ordered import Ordered
 from spnmc.columns.reading import EncodedSlab
+from spnmc.columns.relations.sums import Sum
 from spnmc.columns.schema import Numbers, Schema
 
 
@@ -22,6 +24,7 @@ class Estimates:
     def __init__(self, schema: Schema, mixture: Mixture, exact: Mixture | None = None) -> None:
         self.schema, self.mixture, self._exact = schema, mixture, exact or mixture
         self._outcomes = lru_cache(64)(lambda cell: expectation.Outcomes(schema.layout, np.array([cell])))
+        self.encoder = cache(lambda index: NumberEncoder(schema.modelled[index]))
 
     @cached_property
     def _is_direct(self) -> list[bool]:
@@ -30,6 +33,26 @@ class Estimates:
             len(column.cells) == 1 and bool(column.choices) != bool(column.cells[0].resolution)
             for column in self.schema.modelled
         ]
+
+    @cached_property
+    def summed(self) -> set[int]:
+        """The columns that others may fix by a sum."""
+        return {
+            j for relation in self.schema.relations if isinstance(relation, Sum) for j in relation.members
+        }
+
+    @cached_property
+    def is_plain(self) -> list[bool]:
+        """Whether `of_row` serves for a column."""
+        return [is_direct and index not in self.summed for index, is_direct in enumerate(self._is_direct)]
+
+    def of_row(self, row: np.ndarray, index: int) -> np.ndarray:
+        """A column's distribution given the other cells of one row, in which its own is made a hole."""
+        (cell,) = self.schema.cells_of[index]
+        outcomes, row[cell] = self._outcomes(cell), np.nan
+        return lone_row.distribution(
+            self.mixture, row, outcomes, self.curves if len(outcomes.reals) else None
+        )
 
     @cached_property
     def curves(self) -> Curves:
@@ -41,7 +64,7 @@ class Estimates:
     ) -> Iterator[list[np.ndarray]]:
         """For stretches of rows: the column's distribution given their other cells, and maybe its spread."""
         others, choices = hide(slab.cells, self.schema.owner == index), self.schema.modelled[index].choices
-        is_summed = not choices and any(index in relation.members for relation in self.schema.relations)
+        is_summed = not choices and index in self.summed
         implied = self.schema.implied(index, slab.numbers) if is_summed else np.full(others.n_rows, np.nan)
         for rows in batches(others.n_rows, len(choices)):
             part, is_fixed = others.take(rows), ~np.isnan(implied[rows])

@@ -15,11 +15,13 @@ from spnmc.circuit.boxes import Box, Interval, box_log_probs, marginals_within, 
 from spnmc.circuit.mixture import Mixture
 from spnmc.circuit.samples import sample
 from spnmc.columns.kinds import Calendar, Number
+from spnmc.columns.labels import Labelled
 from spnmc.columns.ordered import Ordered
 from spnmc.columns.schema import Numbers, Schema
 from spnmc.errors import SpnmcError
 from spnmc.posterior.conditions import Condition, read_conditions, refusal
 from spnmc.posterior.estimates import Estimates, pooled
+from spnmc.support.arguments import check_threads
 
 MOST_BOXES = 4096
 FEWEST_REDRAWN, MOST_TRIES = 1024, 1000  # rows at a time; rows drawn for each one that keeps the relations
@@ -33,9 +35,25 @@ class Evidence:
         self.estimates, self.schema = estimates, estimates.schema
         self.conditions = read_conditions(self.schema, given, "given")
         self.limits = {j: own for j, own in self.conditions.items() if not own.is_value}
-        self.known: Numbers = list(np.full((self.schema.n_columns, 1), np.nan))
+
+    @cached_property
+    def known(self) -> Numbers:
+        known = np.full((self.schema.n_columns, 1), np.nan)
         for index in self.conditions.keys() - self.limits.keys():
-            self.known[index][0] = self.conditions[index].spans[0][0]
+            known[index] = self.conditions[index].spans[0][0]
+        return list(known)
+
+    def _cells_of_value(self, index: int) -> dict[int, float]:
+        cells = self.estimates.encoder(index)(self.conditions[index].spans[0][0])[0]
+        return {cell: own for cell, own in zip(self.schema.cells_of[index], cells, strict=True) if own == own}
+
+    def _row(self) -> np.ndarray:
+        """The cells that are known, if there are no limits."""
+        row = np.full(self.schema.n_cells, np.nan, np.float32)
+        for index in self.conditions:
+            for cell, own in self._cells_of_value(index).items():
+                row[cell] = own
+        return row
 
     @property
     def mixture(self) -> Mixture:
@@ -53,10 +71,7 @@ class Evidence:
                     problem = f"no value that it can hold meets the condition ({condition.column.describe()})"
                     raise refusal(condition.column, "given", problem)
             else:
-                cells = zip(
-                    self.schema.cells_of[index], condition.column.encode(self.known[index]), strict=True
-                )
-                parts[index] = [{cell: float(own[0]) for cell, own in cells if not np.isnan(own[0])}]
+                parts[index] = [self._cells_of_value(index)]
         return parts
 
     def _narrowed(self, index: int, condition: Condition) -> list[Box]:
@@ -67,10 +82,20 @@ class Evidence:
         conditions = read_conditions(self.schema, event, "event")
         if not conditions:
             raise SpnmcError("the event is empty: give a dict of {column: condition}")
+        (index, condition), *others = conditions.items()
+        is_label = isinstance(condition.column, Labelled) and self.estimates.is_plain[index]
+        if is_label and not (others or self.limits or index in self.conditions):
+            check_threads(threads)
+            chances = self.estimates.of_row(self._row(), index)[0]
+            return min(float(chances @ condition.holds(condition.column.choice_numbers)), 1.0)
         both, given = dict(self._parts), dict(self._parts)
         for index, condition in conditions.items():
             number = self.known[index]
-            number = self.schema.implied(index, self.known) if np.isnan(number[0]) else number
+            number = (
+                self.schema.implied(index, self.known)
+                if np.isnan(number[0]) and index in self.estimates.summed
+                else number
+            )
             if not np.isnan(number[0]):
                 both[index] = both.get(index, [{}]) if condition.holds(number)[0] else []
                 continue
@@ -110,7 +135,7 @@ class Evidence:
     def sample(self, n: int, rng: np.random.Generator, threads: int | None) -> Numbers:
         """Only a row that cannot be mended within the limits is drawn again."""
         if not self.limits:
-            matrix = sample(self.mixture, self.schema.encode(self.known), n, rng, threads)[:, 0]
+            matrix = sample(self.mixture, self.schema.pack(self._row()[None]), n, rng, threads)[:, 0]
             return self.schema.finish(matrix, self.known, rng)
         parts, n_kept, n_drawn, size = [], 0, 0, n
         while True:
@@ -161,7 +186,7 @@ class Evidence:
     def marginals(self) -> dict[int, np.ndarray]:
         """The distribution of each column that is not known."""
         if not self.limits:
-            return self.estimates.marginals(self.schema.encode(self.known))
+            return self.estimates.marginals(self.schema.pack(self._row()[None]))
         by_cell, found = self._marginals_of_cells(self._parts), {}
         for index, (column, own) in enumerate(zip(self.schema.modelled, self.schema.cells_of, strict=True)):
             if not np.isnan(self.known[index][0]):
@@ -182,8 +207,10 @@ class Evidence:
         is_same = self._reaching is self.schema
         return (self.estimates if is_same else Estimates(self._reaching, self.mixture)).curves
 
-    def _marginals_of_cells(self, parts: dict[int, list[Box]]) -> dict[int, np.ndarray]:
-        return marginals_within(self.mixture, _product(parts), self._curves)
+    def _marginals_of_cells(
+        self, parts: dict[int, list[Box]], cells: list[int] | None = None
+    ) -> dict[int, np.ndarray]:
+        return marginals_within(self.mixture, _product(parts), self._curves, cells)
 
     def _by_label(self, index: int) -> np.ndarray:
         column, log_probs = self.schema.modelled[index], []
@@ -211,7 +238,7 @@ class Evidence:
         if others is not None and by_cell[own[0]][level] > 0:
             boxes: list[Any] = self._parts.get(index, [{}])
             boxes = [box | {own[0]: {level}} for box in boxes if level in box.get(own[0], {level})]
-            others = self._marginals_of_cells(self._parts | {index: boxes})[own[-1]]
+            others = self._marginals_of_cells(self._parts | {index: boxes}, own[-1:])[own[-1]]
         return pooled(by_cell[own[0]][None], column.atom_numbers, None if others is None else others[None])[0]
 
 

@@ -18,8 +18,8 @@ from spnmc.table.source import MAX_ROWS, row_ranges
 
 if TYPE_CHECKING:
     from spnmc.cells.rows import Cells
-    from spnmc.circuit.mixture import Mixture
     from spnmc.posterior.clusters import Clustering
+    from spnmc.posterior.similarity import Similarity
 
 
 class Likeness(RowStreams):
@@ -65,11 +65,11 @@ class Likeness(RowStreams):
         read_options: ReadOptions | None = None,
     ) -> list[Neighbour]:
         """The n `rows` likeliest to share the products of `row`, going by all its cells or by `columns`."""
-        from spnmc.posterior.similarity import most_similar, one_row
+        from spnmc.posterior.similarity import one_row
 
-        n, own = whole_number("the number of rows", n, 1, MAX_ROWS), one_row(self.schema, row, read_options)
-        return most_similar(
-            self.schema, self._few_circuits, own, self.slabs(rows, read_options), n, columns, threads
+        n, own = whole_number("the number of rows", n, 1, MAX_ROWS), one_row(self._reader, row, read_options)
+        return self._similarity.most_similar(
+            own, self.slabs(rows, read_options), rows is None, n, columns, threads
         )
 
     def check(
@@ -86,10 +86,10 @@ class Likeness(RowStreams):
         return Comparison.of(self, read_numbers(self, rows, read_options), seed, threads).check()
 
     @cached_property
-    def _few_circuits(self) -> Mixture:
-        from spnmc.posterior.similarity import MOST_CIRCUITS
+    def _similarity(self) -> Similarity:
+        from spnmc.posterior.similarity import MOST_CIRCUITS, Similarity
 
-        return self.mixture.thinned(MOST_CIRCUITS)
+        return Similarity(self.schema, self.mixture.thinned(MOST_CIRCUITS), self.run.cells)
 
     def slabs(self, rows: Any, options: ReadOptions | None) -> Iterator[Cells]:
         """The encoded rows of a table, or else of training."""

@@ -6,8 +6,8 @@ kernels, and a posterior that is only described or saved loads none.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from spnmc.errors import SpnmcError
 from spnmc.posterior import answers
 from spnmc.run.run import Run
 from spnmc.run.sharpening import sharpened, sharpness
-from spnmc.support.arguments import chosen_seed, whole_number
+from spnmc.support.arguments import check_threads, chosen_seed, whole_number
 from spnmc.table import ReadOptions
 from spnmc.table.source import MAX_ROWS
 
@@ -69,6 +69,12 @@ class RowStreams:
     def _reader(self) -> RowReader:
         return RowReader(self.schema)
 
+    @cached_property
+    def _log_prob_of_row(self) -> Callable[[np.ndarray], float]:
+        from spnmc.circuit.lone_row import log_prob
+
+        return partial(log_prob, self.mixture)
+
     def iter_log_prob(
         self,
         rows: Any,
@@ -78,6 +84,10 @@ class RowStreams:
         threads: int | None = None,
         read_options: ReadOptions | None = None,
     ) -> Iterator[Any]:
+        if given is None and not spread and (row := self._reader.row(rows, None, read_options)):
+            check_threads(threads)
+            yield np.array([self._log_prob_of_row(row.cells) + row.log_jacobian])
+            return
         from spnmc.circuit.mixture import hide
 
         known = answers.indices(self.schema, () if given is None else given)
@@ -156,6 +166,11 @@ class RowStreams:
         read_options: ReadOptions | None = None,
     ) -> Iterator[Any]:
         index = self.schema.index(column)
+        is_plain = not spread and self._estimates.is_plain[index]
+        if is_plain and (row := self._reader.row(rows, index, read_options)):
+            check_threads(threads)
+            yield self._estimates.of_row(row.cells, index)
+            return
         for slab in self._reader.slabs(rows, index, read_options):
             for found in self._estimates.predict(slab, index, threads, spread):
                 yield tuple(found) if spread else found[0]

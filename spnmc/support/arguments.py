@@ -43,6 +43,12 @@ def thread_count(threads: Any) -> int:
     return whole_number("threads", threads, 1, MOST_THREADS)
 
 
+def check_threads(threads: Any) -> None:
+    """For work that needs only one."""
+    if threads is not None:
+        thread_count(threads)
+
+
 def chosen_seed(seed: Any) -> int:
     """The seed, or for None a fresh one."""
     return secrets.randbits(32) if seed is None else whole_number("seed", seed, 0, LARGEST_SEED)

@@ -19,17 +19,18 @@ from spnmc.kernels.queries.integrals import gauss_legendre, log_mass
 from spnmc.kernels.queries.joint import eliminate_holes, joint_of, last_hole, load_cells, move_last
 from spnmc.kernels.queries.joint_leaves import condition
 from spnmc.kernels.queries.nodes import (
-    chances_of,
     discretes_of,
     levels_of,
     members_of,
     partitions_of,
     reals_of,
     student_lanes,
+    weights_of,
 )
 from spnmc.kernels.queries.score import record
+from spnmc.kernels.queries.short_cuts import mark_blank
 from spnmc.kernels.queries.structs import STUDENT, CircuitArrays, Circuits, Pass, Tiles, Totals
-from spnmc.kernels.queries.upward import upward, width_for
+from spnmc.kernels.queries.upward import upward_marked, width_for
 from spnmc.kernels.queries.vectors import IMPOSSIBLE, ZERO, circuit_at, largest
 
 # For two intervals in one leaf: (nodes, weights) of a rule of one block, and then of one of two blocks.
@@ -63,13 +64,17 @@ def allowed_mass(circuit: CircuitArrays, box: BoxArrays, column: int, chances: A
 
 @routine
 def _add_sets(circuit: CircuitArrays, box: BoxArrays, partition: int, out: Any) -> None:
+    """The set of a binary cell holds both its values."""
     (columns, n_columns), n, start = discretes_of(circuit, partition), members_of(circuit, partition)[1], 0
     for place in range(n_columns):
-        for first in range(0, n if box.is_bounded[columns[place]] else 0, LANES):
-            for member in range(first, min(first + LANES, n)):
-                chances = shifted(chances_of(circuit, partition, member), start)
-                box.scratch[member - first] = allowed_mass(circuit, box, columns[place], chances)
-            _add(out, first, log2(load_lanes(box.scratch, 0) + 1e-37))
+        column, logs = columns[place], shifted(weights_of(circuit, partition), start * n)
+        is_allowed = shifted(box.is_allowed, circuit.column_outcome_start[column])
+        for first in range(0, n if box.is_bounded[column] and column >= circuit.n_binary else 0, LANES):
+            mass = fill_lanes(ZERO)
+            for level in range(levels_of(circuit, column)[0]):
+                if is_allowed[level]:
+                    mass += exp2(load_lanes(logs, level * n + first))
+            _add(out, first, log2(mass))
         start += levels_of(circuit, columns[place])[0]
 
 
@@ -244,7 +249,8 @@ def upward_within(circuit: CircuitArrays, tiles: Tiles, values: Pass, box: BoxAr
         _add_intervals(circuit, tiles, values, box, partition, shifted(factors, first))
         for product in range(first, first if is_lone else first + n):
             store(values.product_factor, product * LANES, fill_lanes(factors[product]))
-    upward(circuit, tiles, 0, values)
+    mark_blank(circuit, values, box.is_free, 1)
+    upward_marked(circuit, tiles, 0, values)
 
 
 @kernel

@@ -110,7 +110,7 @@ def _add_levels_of_row(
         total = load_chunk(sums, 0)
         for live in range(first, last):
             total = fma(
-                flows.live_flow[live * LANES],
+                flows.live_flow[live],
                 load_chunk(leaves, flows.live_product[live] * stride + start),
                 total,
             )
@@ -133,7 +133,7 @@ def _add_listed(
         for live in range(first, last):
             chances, flow = (
                 shifted(leaves, flows.live_product[live] * stride),
-                load_lanes(flows.live_flow, live * LANES),
+                load_lanes(flows.live_flow, live * flows.width),
             )
             chance, other_chance = chances[place], chances[other_place]
             if as_odds:
@@ -245,7 +245,7 @@ def add_reals(
             student = student_at(circuit, partition, member, place)
             mean, variance = leaf_moments(curves, real, student, shifted(memo, 2 * (leaf + member)))
             if values.width == 1:
-                add_moments_to_lane(moment, 0, np.float64(flows.live_flow[live * LANES]), mean, variance)
+                add_moments_to_lane(moment, 0, np.float64(flows.live_flow[live]), mean, variance)
             else:
                 flow = select(lane_flags(lanes), load_lanes(flows.live_flow, live * LANES), 0.0)
                 add_moments(moment, to_float64(flow), mean, variance)
@@ -254,7 +254,10 @@ def add_reals(
             load_cells(circuit, tiles, loaded, values, partition, lane)
             solved = -1
             for live in range(first, last):
-                product, own_flow = flows.live_product[live], np.float64(flows.live_flow[live * LANES + lane])
+                product, own_flow = (
+                    flows.live_product[live],
+                    np.float64(flows.live_flow[live * flows.width + lane]),
+                )
                 if own_flow > SMALL_FLOW:
                     if solved != (product - base) // CHUNK:
                         solved = (product - base) // CHUNK

@@ -3,21 +3,27 @@
 from spnmc.kernels.base.jit import inline, routine
 from spnmc.kernels.base.simd import (
     Vec,
+    count_bits,
     fill_lanes,
     fma,
     lane_places,
     load_lanes,
+    load_quad,
     lowest_bit,
     select,
+    shifted,
     store,
     to_bits,
 )
 from spnmc.kernels.base.struct import LANES, Float32s
 from spnmc.kernels.queries.nodes import children_of, members_of, partitions_of, sum_of
 from spnmc.kernels.queries.score import NEGLIGIBLE
-from spnmc.kernels.queries.structs import CircuitArrays, Flows, Pass
+from spnmc.kernels.queries.short_cuts import bundles_of, total_bundle
+from spnmc.kernels.queries.structs import BUNDLE, CircuitArrays, Flows, Pass
 from spnmc.kernels.queries.upward import rest_of
-from spnmc.kernels.queries.vectors import ZERO, fma_one, largest
+from spnmc.kernels.queries.vectors import ZERO, bundles_at, fma_one, gather, largest
+
+DENSE = 6  # bundles pay if more than one member in so many has flow
 
 
 @inline
@@ -92,38 +98,67 @@ def _pass_down_one(
 
 
 @routine
+def _pass_down_bundles(
+    circuit: CircuitArrays, values: Pass, flows: Flows, partition: int, child: int
+) -> None:
+    """`_pass_down_one` for all members: each product gathers its pulls, in the same order."""
+    n, node = members_of(circuit, partition)[1], sum_of(circuit, partition, 0, child)
+    scope, bundles = children_of(circuit, partition)[0][child], bundles_at(circuit.back_bundles)
+    for member in range(0, n, LANES):
+        flow = load_lanes(flows.member_flow, member)
+        store(
+            flows.sum_pull,
+            member,
+            flow / select(flow > 0.0, load_lanes(values.sum_value, node + member), 1.0),
+        )
+    shared, pulls = flows.scope_pull[scope * LANES], flows.product_pull
+    for member in range(n):
+        shared = fma_one(flows.sum_pull[member], circuit.sum_rest[node + member], shared)
+    flows.scope_pull[scope * LANES] = shared
+    first, last = bundles_of(bundles, circuit.partition_child_start[partition] + child)
+    for bundle in range(first, last):
+        targets = shifted(bundles.slot_target, bundle * BUNDLE)
+        low, high = gather(pulls, load_quad(targets, 0)), gather(pulls, load_quad(targets, 4))
+        total_bundle(bundles, bundle, low, high, flows.sum_pull, pulls, values.spare)
+
+
+@routine
 def _backward_lone_row(
     circuit: CircuitArrays, values: Pass, flows: Flows, scope: int, partition: int
 ) -> None:
     """`_backward_partition`, with products in the lanes."""
     (first, n), (children, n_children) = members_of(circuit, partition), children_of(circuit, partition)
-    shared, is_listed = flows.scope_pull[scope * LANES], _owns_wanted(circuit, flows, partition)
-    for start in range(first, first + n, LANES):
-        is_member, pull = lane_places() < first + n - start, load_lanes(flows.product_pull, start)
-        store(flows.product_pull, start, select(is_member, 0.0, pull))
-        flow = fma(shared, load_lanes(circuit.product_share, start), pull) * load_lanes(
-            values.product_value, start
-        )
-        store(values.spare, 0, flow)
-        live = to_bits(is_member) & to_bits(flow > NEGLIGIBLE)
-        while live:
-            lane, live = lowest_bit(live), live & (live - 1)
-            flows.live_product[flows.n_live], flows.live_flow[flows.n_live * LANES] = (
-                start + lane,
-                values.spare[lane],
-            )
-            flows.n_live += is_listed
-            for child in range(n_children):
-                node = sum_of(circuit, partition, start + lane - first, child)
-                _pass_down_one(circuit, values, flows, children[child], node, values.spare[lane])
+    shared, n_flowing = flows.scope_pull[scope * LANES], 0
+    for member in range(0, n, LANES):
+        is_member, pull = lane_places() < n - member, load_lanes(flows.product_pull, first + member)
+        store(flows.product_pull, first + member, select(is_member, 0.0, pull))
+        flow = fma(shared, load_lanes(circuit.product_share, first + member), pull)
+        flow *= select(is_member, load_lanes(values.product_value, first + member), 0.0)
+        store(flows.member_flow, member, select(flow > NEGLIGIBLE, flow, 0.0))
+        n_flowing += count_bits(to_bits(flow > NEGLIGIBLE))
+    is_dense = circuit.back_bundles != 0 and n >= BUNDLE and DENSE * n_flowing > n
+    is_listed, n_live = _owns_wanted(circuit, flows, partition), flows.n_live
+    for member in range(0, n if is_listed or not is_dense else 0, LANES):
+        lanes = to_bits(load_lanes(flows.member_flow, member) > 0.0)
+        while lanes:
+            own, lanes = member + lowest_bit(lanes), lanes & (lanes - 1)
+            flows.live_product[n_live], flows.live_flow[n_live] = first + own, flows.member_flow[own]
+            n_live += 1
+    for child in range(n_children):
+        if flows.scope_is_wanted[children[child]] and is_dense:
+            _pass_down_bundles(circuit, values, flows, partition, child)
+        elif flows.scope_is_wanted[children[child]]:
+            for live in range(flows.n_live, n_live):
+                node = sum_of(circuit, partition, flows.live_product[live] - first, child)
+                _pass_down_one(circuit, values, flows, children[child], node, flows.live_flow[live])
+    if is_listed:
+        flows.n_live = n_live
 
 
 @routine
 def backward(circuit: CircuitArrays, values: Pass, flows: Flows, root_flow: Vec, n_lanes: int) -> None:
-    """After `upward`: list the live products that own a wanted cell, partition by partition.
-
-    For a lone row, only the first lane of `live_flow` means anything.
-    """
+    """After `upward`: list the live products that own a wanted cell, partition by partition."""
+    flows.width = values.width
     flows.n_live, root_flow = 0, select(lane_places() < n_lanes, root_flow, 0.0)
     if not to_bits(root_flow > 0.0):
         return

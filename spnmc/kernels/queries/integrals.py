@@ -29,6 +29,27 @@ def gauss_legendre(n: int) -> tuple[np.ndarray, np.ndarray]:
 NODES, WEIGHTS = (part.astype(np.float32) for part in gauss_legendre(16))
 
 
+def _tail_rule(n_nodes: int = 4, degree: int = 8) -> tuple[np.ndarray, np.ndarray]:
+    """Gauss's rule in s = v**2 - u**2 for the weight exp(-s / 2) dv, over v > u, by Golub and Welsch.
+
+    Its nodes, and its weights over t, are [nodes, coefficients] of polynomials in t = 3 / (3 + u).
+    """
+    t = (1 - np.cos(np.pi * (np.arange(24) + 0.5) / 24)) / 2
+    u, (places, shares) = (3 / t - 3)[:, None], gauss_legendre(48)
+    reach = 100 / (np.sqrt(u * u + 100) + u)
+    s = reach * places * (2 * u + reach * places)
+    weights, powers = reach * shares * np.exp(-s / 2), s[:, :, None] ** np.arange(n_nodes)
+    basis = np.linalg.inv(np.linalg.cholesky(powers.mT @ (powers * weights[:, :, None]))) @ powers.mT
+    nodes, vectors = np.linalg.eigh(basis @ (basis.mT * (weights * s)[:, :, None]))
+    parts = nodes, vectors[:, 0] ** 2 * (weights.sum(axis=1) / t)[:, None]
+    first, second = (np.polyfit(t, part, degree).T.astype(np.float32, "C") for part in parts)
+    return first, second
+
+
+TAIL_NODES, TAIL_WEIGHTS = _tail_rule()
+FEWEST_DEGREES = 1.25  # for that rule, whose error is then under 5e-5
+
+
 @inline
 def degrees_of(student: Student) -> Vec:
     return maximum(fma(student[2], 2.0, -1.0), student[2] * 1e-6)
@@ -111,3 +132,24 @@ def log_mass(student: Student, low: Vec, high: Vec) -> Vec:
     whole = fma(near * near, -0.5 * LOG2_E, log2(fma(total, width, 1e-37)) + log_height(student))
     narrow = log_density(student, (low + high) * 0.5) + log2(high - low + 1e-37)
     return select(is_narrow(near, width, high - low), narrow, whole)
+
+
+@inline
+def _polynomial(c: Any, node: int, t: Vec) -> Vec:
+    high = fma(fma(fma(fma(t, c[node, 0], c[node, 1]), t, c[node, 2]), t, c[node, 3]), t, c[node, 4])
+    return fma(fma(fma(fma(high, t, c[node, 5]), t, c[node, 6]), t, c[node, 7]), t, c[node, 8])
+
+
+@inline
+def tail_and_density(student: Student, gap: Vec) -> tuple[Vec, Vec]:
+    """The probability beyond a gap from the centre, and the density there. See FEWEST_DEGREES."""
+    degrees, excess = degrees_of(student), gap * gap * student[1]
+    logarithm, inverse_degrees = log2_above_one(excess), 1.0 / degrees
+    x, falloff = logarithm * math.log(2.0), exp2(fma(logarithm * degrees, -0.5, student[3]))
+    t, total = 3.0 / (square_root(x * degrees) + 3.0), gap * 0.0
+    for node in range(len(TAIL_NODES)):
+        own = tilt(fma(_polynomial(TAIL_NODES, node, t), inverse_degrees, x))
+        total = fma(own, _polynomial(TAIL_WEIGHTS, node, t), total)
+    return falloff * total * t * square_root(inverse_degrees / student[1]), falloff / square_root(
+        excess + 1.0
+    )

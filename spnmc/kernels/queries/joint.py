@@ -18,11 +18,12 @@ from spnmc.kernels.base.simd import Vec, fill_chunk, fma, load_chunk, shifted, s
 from spnmc.kernels.base.struct import CHUNK, LANES
 from spnmc.kernels.network.structs import MOST_JOINT
 from spnmc.kernels.queries.nodes import reals_of
-from spnmc.kernels.queries.structs import CircuitArrays, Pass, Tiles, group_room
+from spnmc.kernels.queries.structs import PATTERN_ROOM, CircuitArrays, Pass, Tiles, group_room, table_room
 from spnmc.kernels.queries.tiles import holes_of, real_of
 from spnmc.kernels.queries.vectors import ONE, ZERO, log2_above_one
 
-room_of = inline(group_room)
+MOST_CACHED = 20  # cells whose P, for a whole group, fits the first cache
+room_of, table_room_of = inline(group_room), inline(table_room)
 
 
 @inline
@@ -57,6 +58,14 @@ def root_of(circuit: CircuitArrays, partition: int, member: int) -> Any:
 
 
 @inline
+def marginal_of(circuit: CircuitArrays, partition: int, member: int, pattern: int) -> Any:
+    """Of a small leaf: the `root_of` its t over the cells that have a bit in the pattern."""
+    group = member // CHUNK * table_room_of(circuit.partition_joint[partition])
+    start = circuit.partition_table_start[partition] + group + member % CHUNK
+    return shifted(circuit.leaf_table, start + pattern * PATTERN_ROOM * CHUNK)
+
+
+@inline
 def pull_place(size: int, cell: int) -> int:
     return size + 3 + cell
 
@@ -73,6 +82,16 @@ def order_of(values: Pass, lane: int) -> Any:
     return shifted(values.joint_order, lane * MOST_JOINT)
 
 
+@inline
+def _place_cells(values: Pass, lane: int, n: int) -> None:
+    order, places = order_of(values, lane), _places_of(values, lane)
+    for slot in range(n):
+        places[2 * slot], places[2 * slot + 1] = (
+            order[slot] * CHUNK,
+            order[slot] * (order[slot] + 1) * (CHUNK // 2),
+        )
+
+
 @routine
 def load_cells(
     circuit: CircuitArrays, tiles: Tiles, tile: int, values: Pass, partition: int, lane: int
@@ -86,14 +105,16 @@ def load_cells(
     n_holes = 0
     for place in range(size):
         n_holes += holes[columns[place]] >> lane & 1
-    next_hole, next_seen = 0, n_holes
+    next_hole, next_seen, pattern = 0, n_holes, 0
     for place in range(size):
         is_hole = holes[columns[place]] >> lane & 1
         slot, x = next_hole if is_hole else next_seen, real_of(tiles, tile, columns[place])[lane]
         order[slot], values.joint_seen[lane * MOST_JOINT + slot] = place, x
-        values.joint_cell[place * LANES + lane] = x
+        values.joint_known[(next_seen - n_holes) * LANES + lane] = x
+        pattern |= (1 - is_hole) << place
         next_hole, next_seen = next_hole + is_hole, next_seen + 1 - is_hole
-    values.joint_n_holes[lane] = n_holes
+    values.joint_n_holes[lane], values.joint_pattern[lane] = n_holes, pattern
+    _place_cells(values, lane, size)
     return n_holes
 
 
@@ -103,66 +124,90 @@ def matrix_row(values: Pass, n_holes: int, row: int) -> Any:
 
 
 @inline
-def _square_of_seen(group: Any, size: int, order: Any, x: Any, first: int) -> Vec:
-    """r' P r. Two rows of P at a time, so that their sums overlap. An odd first one goes alone."""
-    square, pair = at(group, size + 2), first + (size - first) % 2
-    if pair > first:
-        pull, own = (
-            at(group, pull_place(size, order[first])),
-            at(group, precision_place(size, order[first], order[first])),
-        )
-        square = fma(fma(own, 0.5 * x[first], pull), 2.0 * x[first], square)
-    while pair < size:
-        a, b = order[pair], order[pair + 1]
-        row, next_row = (
-            shifted(group, precision_place(size, a, 0) * CHUNK),
-            shifted(group, precision_place(size, b, 0) * CHUNK),
-        )
-        one = fma(at(row, a), 0.5 * x[pair], at(group, pull_place(size, a)))
+def _places_of(values: Pass, lane: int) -> Any:
+    """For each cell in the lane's order: where its column starts in a row of P, and where its row starts."""
+    return shifted(values.joint_place, 2 * lane * MOST_JOINT)
+
+
+@inline
+def _entry(triangle: Any, places: Any, first: int, second: int) -> Vec:
+    """Of P, for two cells in the lane's order. Only the later one's row holds it."""
+    return load_chunk(
+        triangle, max(places[2 * first + 1] + places[2 * second], places[2 * second + 1] + places[2 * first])
+    )
+
+
+@inline
+def _add_rows(values: Pass, group: Any, size: int, lane: int, first: int, last: int, square: Vec) -> Vec:
+    """What these observed cells add to r' P r. Two go at a time, so that their sums overlap."""
+    n_holes, pair = values.joint_n_holes[lane], first
+    places, x = (
+        shifted(_places_of(values, lane), 2 * n_holes),
+        shifted(values.joint_seen, lane * MOST_JOINT + n_holes),
+    )
+    pulls, triangle = (
+        shifted(group, pull_place(size, 0) * CHUNK),
+        shifted(group, precision_place(size, 0, 0) * CHUNK),
+    )
+    while pair < min(last, size - n_holes):
+        other = min(pair + 1, size - n_holes - 1)
+        a, b, weight = places[2 * pair], places[2 * other], x[other] if other > pair else 0.0
+        row, next_row = shifted(triangle, places[2 * pair + 1]), shifted(triangle, places[2 * other + 1])
+        one = fma(load_chunk(row, a), 0.5 * x[pair], load_chunk(pulls, a))
         two = fma(
-            at(next_row, a), x[pair], fma(at(next_row, b), 0.5 * x[pair + 1], at(group, pull_place(size, b)))
+            load_chunk(next_row, a), x[pair], fma(load_chunk(next_row, b), 0.5 * weight, load_chunk(pulls, b))
         )
-        for j in range(first, pair):
-            one, two = fma(at(row, order[j]), x[j], one), fma(at(next_row, order[j]), x[j], two)
-        square, pair = fma(one, 2.0 * x[pair], fma(two, 2.0 * x[pair + 1], square)), pair + 2
+        for j in range(pair):
+            one, two = (
+                fma(load_chunk(row, places[2 * j]), x[j], one),
+                fma(load_chunk(next_row, places[2 * j]), x[j], two),
+            )
+        square, pair = fma(one, 2.0 * x[pair], fma(two, 2.0 * weight, square)), pair + 2
     return square
 
 
 @inline
-def _pull_on_holes(values: Pass, group: Any, size: int, order: Any, x: Any, n_holes: int) -> None:
+def _pull_on_holes(values: Pass, group: Any, size: int, lane: int) -> None:
     """g, into the last column of `joint_matrix`."""
-    for pair in range(0, n_holes, 2):
-        other = min(pair + 1, n_holes - 1)
-        a, b = order[pair], order[other]
-        one, two = at(group, pull_place(size, a)), at(group, pull_place(size, b))
-        for j in range(n_holes, size):
-            one = fma(at(group, precision_place(size, a, order[j])), x[j], one)
-            two = fma(at(group, precision_place(size, b, order[j])), x[j], two)
-        put(matrix_row(values, n_holes, pair), n_holes, one)
-        put(matrix_row(values, n_holes, other), n_holes, two)
-
-
-@routine
-def eliminate_holes(values: Pass, group: Any, size: int, lane: int) -> Vec:
-    """Factor [P_MM, g] as L D L', leaving [D L', inverse(L) g] with 1 / D on its diagonal.
-
-    q goes into `joint_square`, and log2 det(P_MM) is returned.
-    """
-    order, n_holes, x = (
-        order_of(values, lane),
-        values.joint_n_holes[lane],
+    places, x, n_holes = (
+        _places_of(values, lane),
         shifted(values.joint_seen, lane * MOST_JOINT),
+        values.joint_n_holes[lane],
     )
-    square = _square_of_seen(group, size, order, x, n_holes)
-    _pull_on_holes(values, group, size, order, x, n_holes)
+    pulls, triangle = (
+        shifted(group, pull_place(size, 0) * CHUNK),
+        shifted(group, precision_place(size, 0, 0) * CHUNK),
+    )
+    if n_holes & 1:
+        one = load_chunk(pulls, places[0])
+        for j in range(n_holes, size):
+            one = fma(_entry(triangle, places, 0, j), x[j], one)
+        put(matrix_row(values, n_holes, 0), n_holes, one)
+    for pair in range(n_holes & 1, n_holes, 2):
+        one, two = load_chunk(pulls, places[2 * pair]), load_chunk(pulls, places[2 * pair + 2])
+        for j in range(n_holes, size):
+            one, two = (
+                fma(_entry(triangle, places, pair, j), x[j], one),
+                fma(_entry(triangle, places, pair + 1, j), x[j], two),
+            )
+        put(matrix_row(values, n_holes, pair), n_holes, one)
+        put(matrix_row(values, n_holes, pair + 1), n_holes, two)
+
+
+@inline
+def _eliminate(values: Pass, group: Any, size: int, lane: int, square: Vec) -> tuple[Vec, Vec, Vec]:
+    """Given r' P r, return q, and the mantissa and the exponent of det(P_MM)."""
+    places, n_holes = _places_of(values, lane), values.joint_n_holes[lane]
+    triangle = shifted(group, precision_place(size, 0, 0) * CHUNK)
+    _pull_on_holes(values, group, size, lane)
     mantissa, exponent, factors = fill_chunk(ONE), fill_chunk(ZERO), values.joint_column
     for i in range(n_holes):
         # Each row is finished from those above it, two entries at a time, in registers.
-        row, own = matrix_row(values, n_holes, i), at(group, precision_place(size, order[i], order[i]))
+        row, own = matrix_row(values, n_holes, i), load_chunk(triangle, places[2 * i] + places[2 * i + 1])
         pivot, pull = own, at(row, n_holes)
         for k in range(i):
             above = matrix_row(values, n_holes, k)
-            factor = 0.0 - at(above, i) * at(above, k)
+            factor = at(above, i) * at(above, k) * -1.0
             put(factors, k, factor)
             pivot, pull = fma(at(above, i), factor, pivot), fma(at(above, n_holes), factor, pull)
         pivot = maximum(pivot, own * 1e-14)
@@ -172,29 +217,60 @@ def eliminate_holes(values: Pass, group: Any, size: int, lane: int) -> Vec:
         square -= pull * pull * inverse
         mantissa, carry = split(mantissa * to_float32(pivot))
         exponent += carry
-        for j in range(i + 1, n_holes, 2):
-            other = min(j + 1, n_holes - 1)
-            one, two = (
-                at(group, precision_place(size, order[i], order[j])),
-                at(group, precision_place(size, order[i], order[other])),
-            )
+        odd = (n_holes - i - 1) & 1
+        if odd:
+            one = _entry(triangle, places, i, i + 1)
+            for k in range(i):
+                one = fma(at(matrix_row(values, n_holes, k), i + 1), at(factors, k), one)
+            put(row, i + 1, one)
+        for j in range(i + 1 + odd, n_holes, 2):
+            one, two = _entry(triangle, places, i, j), _entry(triangle, places, i, j + 1)
             for k in range(i):
                 above, factor = matrix_row(values, n_holes, k), at(factors, k)
-                one, two = fma(at(above, j), factor, one), fma(at(above, other), factor, two)
+                one, two = fma(at(above, j), factor, one), fma(at(above, j + 1), factor, two)
             put(row, j, one)
-            put(row, other, two)
-    put(values.joint_square, 0, maximum(square, fill_chunk(0.0)))
-    return to_float64(exponent) + to_float64(log2(mantissa))
+            put(row, j + 1, two)
+    return maximum(square, fill_chunk(0.0)), mantissa, exponent
 
 
 @routine
-def holed_density(values: Pass, group: Any, size: int, lane: int) -> Vec:
-    """log2, of a lane's observed cells; or under `at_mode`, of all, with the holes at their likeliest."""
-    n_counted = size if values.at_mode else size - values.joint_n_holes[lane]
-    log_det = eliminate_holes(values, group, size, lane)
-    norm = to_float32(fma(log_det, 0.0 if values.at_mode else -0.5, at(group, 1 + n_counted)))
-    power = to_float32((at(group, 0) + n_counted) * -0.5)
-    return fma(log2_above_one(to_float32(at(values.joint_square, 0))), power, norm)
+def eliminate_holes(values: Pass, group: Any, size: int, lane: int) -> None:
+    """Factor [P_MM, g] as L D L', leaving [D L', inverse(L) g] with 1 / D on its diagonal.
+
+    q goes into `joint_square`.
+    """
+    square = _add_rows(values, group, size, lane, 0, size, at(group, size + 2))
+    put(values.joint_square, 0, _eliminate(values, group, size, lane, square)[0])
+
+
+@routine
+def holed_densities(
+    circuit: CircuitArrays, values: Pass, partition: int, member: int, first: int, last: int
+) -> None:
+    """Of these `joint_lane`s under the member's group, into their rows of `by_lane`.
+
+    log2, of the observed cells; or under `at_mode`, of all, with the holes at their likeliest.
+    All lanes take each step in turn, so that it waits for nothing, and its rows of P stay in the cache.
+    """
+    squares, lanes = values.joint_square, values.joint_lane
+    size, group = circuit.partition_joint[partition], joint_of(circuit, partition, member)
+    step = MOST_JOINT if size <= MOST_CACHED else 4
+    for start in range(0, size, step):
+        for index in range(first, last):
+            square = at(squares, index) if start else at(group, size + 2)
+            put(squares, index, _add_rows(values, group, size, lanes[index], start, start + step, square))
+    for index in range(first, last):
+        square, mantissa, exponent = _eliminate(values, group, size, lanes[index], at(squares, index))
+        put(squares, index, square)
+        store(values.by_lane, lanes[index] * LANES, mantissa)
+        store(values.by_lane, lanes[index] * LANES + CHUNK, exponent)
+    for index in range(first, last):
+        own = shifted(values.by_lane, lanes[index] * LANES)
+        n_counted = size if values.at_mode else size - values.joint_n_holes[lanes[index]]
+        log_det = to_float64(at(own, 1)) + to_float64(log2(at(own, 0)))
+        norm = to_float32(fma(log_det, 0.0 if values.at_mode else -0.5, at(group, 1 + n_counted)))
+        power = to_float32((at(group, 0) + n_counted) * -0.5)
+        put(own, 0, fma(log2_above_one(to_float32(at(squares, index))), power, norm))
 
 
 @routine
@@ -241,3 +317,4 @@ def move_last(values: Pass, lane: int, place: int) -> None:
         order[kept] = order[hole]
         kept += order[hole] != place
     order[n_holes - 1] = place
+    _place_cells(values, lane, n_holes)

@@ -9,6 +9,7 @@ from spnmc.kernels.base.jit import inline, kernel, routine
 from spnmc.kernels.base.rng import Stream, log_gamma_variate, normal
 from spnmc.kernels.base.simd import (
     Vec,
+    count_bits,
     fill_chunk,
     fill_lanes,
     fma,
@@ -17,6 +18,7 @@ from spnmc.kernels.base.simd import (
     lowest_bit,
     shifted,
     store,
+    to_bits,
     to_float32,
 )
 from spnmc.kernels.base.struct import CHUNK, LANES, Float32s, Float64s
@@ -25,9 +27,10 @@ from spnmc.kernels.network.structs import JointWork
 from spnmc.kernels.queries.joint import (
     at,
     eliminate_holes,
-    holed_density,
+    holed_densities,
     joint_of,
     load_cells,
+    marginal_of,
     matrix_row,
     order_of,
     precision_place,
@@ -35,9 +38,9 @@ from spnmc.kernels.queries.joint import (
     root_of,
 )
 from spnmc.kernels.queries.nodes import members_of, reals_of, students_of
-from spnmc.kernels.queries.structs import CircuitArrays, Pass, Tiles
+from spnmc.kernels.queries.structs import MOST_TABLED, CircuitArrays, Pass, Tiles
 from spnmc.kernels.queries.tiles import count_lanes, holes_of, real_of
-from spnmc.kernels.queries.vectors import ZERO, bounded, log2_above_one
+from spnmc.kernels.queries.vectors import ZERO, bounded, log2_above_one, transpose_eight
 
 
 class JointStudents(JointWork):
@@ -48,10 +51,11 @@ class JointStudents(JointWork):
     spread: Float64s  # [members, d, d]
     leaf: Float64s  # this and the next are scratch for `write_leaf`
     root: Float32s
+    seen_centre: Float64s  # [MOST_TABLED]
 
 
 @routine
-def _copy_leaf(source: JointStudents, centre: Any, size: int, joint: Any, root: Any) -> None:
+def _copy_leaf(source: JointStudents, centre: Any, size: int, joint: Any) -> None:
     """From what `write_leaf` left, into a member's places in its group."""
     for place in range(size + 2):
         joint[place * CHUNK] = source.leaf[place]
@@ -63,6 +67,10 @@ def _copy_leaf(source: JointStudents, centre: Any, size: int, joint: Any, root: 
             pull -= row[j] * centre[j]
         joint[pull_place(size, i) * CHUNK] = pull
         joint[(size + 2) * CHUNK] -= pull * centre[i]
+
+
+@routine
+def _copy_root(source: JointStudents, centre: Any, size: int, root: Any) -> None:
     root[0], root[CHUNK] = -0.5 * (source.leaf[0] + size), source.leaf[1 + size]
     for i in range(size):
         pair, offset = shifted(root, (2 + (i & ~1) * ((i >> 1) + 2) + (i & 1)) * CHUNK), 0.0
@@ -70,6 +78,24 @@ def _copy_leaf(source: JointStudents, centre: Any, size: int, joint: Any, root: 
             pair[(2 + 2 * j) * CHUNK] = row_of(source.joint_inverse, i)[j]
             offset -= pair[(2 + 2 * j) * CHUNK] * centre[j]
         pair[0] = offset
+
+
+@routine
+def _write_marginal(source: JointStudents, member: int, size: int, pattern: int, root: Any) -> None:
+    spread, n_seen = shifted(source.spread, member * size * size), 0
+    for i in range(size):
+        if pattern >> i & 1:
+            source.seen_centre[n_seen], row, place = (
+                source.centre[member * size + i],
+                row_of(source.joint_matrix, n_seen),
+                0,
+            )
+            for j in range(size):
+                row[place] = spread[i * size + j]
+                place += pattern >> j & 1
+            n_seen += 1
+    write_leaf(source, n_seen, source.dof[member], source.leaf, source.root, False)
+    _copy_root(source, source.seen_centre, n_seen, root)
 
 
 @kernel
@@ -88,9 +114,11 @@ def write_joint(circuit: CircuitArrays, source: JointStudents, partition: int) -
                 for j in range(size):
                     row_of(source.joint_matrix, i)[j] = spread[i * size + j]
             write_leaf(source, size, dof, source.leaf, source.root, True)
-        _copy_leaf(
-            source, centre, size, joint_of(circuit, partition, member), root_of(circuit, partition, member)
-        )
+        _copy_leaf(source, centre, size, joint_of(circuit, partition, member))
+        _copy_root(source, centre, size, root_of(circuit, partition, member))
+    for member in range(n if size <= MOST_TABLED else 0):
+        for pattern in range(1, (1 << size) - 1):
+            _write_marginal(source, member, size, pattern, marginal_of(circuit, partition, member, pattern))
 
 
 @inline
@@ -121,50 +149,86 @@ def _whole_group(cells: Any, root: Any, size: int) -> Vec:
 
 @routine
 def coupled_lanes(circuit: CircuitArrays, tiles: Tiles, tile: int, values: Pass, partition: int) -> int:
-    """Those that need its joint leaves. In the others at most one cell is seen, whose own t serves."""
+    """Those that need its joint leaves. In the others no cell is seen, or one whose own t serves."""
     if not circuit.partition_joint[partition]:
         return 0
     (columns, size), once, twice = reals_of(circuit, partition), 0, -values.at_mode
     for place in range(size):
         seen = ~holes_of(tiles, tile)[columns[place]]
         once, twice = once | seen, twice | once & seen
-    return twice & ((1 << count_lanes(tiles, tile)) - 1)
+    return (twice | once if size <= MOST_TABLED else twice) & ((1 << count_lanes(tiles, tile)) - 1)
+
+
+@routine
+def _group_densities(circuit: CircuitArrays, values: Pass, partition: int, first: int, n_lanes: int) -> None:
+    """Of the `joint_lane`s under the group of this member, into their rows of `by_lane`."""
+    size = circuit.partition_joint[partition]
+    for index in range(n_lanes):
+        lane, root = values.joint_lane[index], root_of(circuit, partition, first)
+        n_holes = values.joint_n_holes[lane]
+        if n_holes:
+            if size > MOST_TABLED or values.at_mode:
+                holed_densities(circuit, values, partition, first, index, n_lanes)
+                return
+            root = marginal_of(circuit, partition, first, values.joint_pattern[lane])
+        store(
+            values.by_lane,
+            lane * LANES,
+            _whole_group(shifted(values.joint_known, lane), root, size - n_holes),
+        )
 
 
 @routine
 def add_joint_to_row(circuit: CircuitArrays, tiles: Tiles, values: Pass, partition: int, out: Any) -> None:
-    size, n_holes = circuit.partition_joint[partition], load_cells(circuit, tiles, 0, values, partition, 0)
+    load_cells(circuit, tiles, 0, values, partition, 0)
+    values.joint_lane[0] = 0
     for member in range(0, members_of(circuit, partition)[1], CHUNK):
-        if n_holes:
-            density = holed_density(values, joint_of(circuit, partition, member), size, 0)
-        else:
-            density = _whole_group(values.joint_cell, root_of(circuit, partition, member), size)
-        store(out, member, at(shifted(out, member), 0) + density)
+        _group_densities(circuit, values, partition, member, 1)
+        store(out, member, at(shifted(out, member), 0) + at(values.by_lane, 0))
+
+
+@routine
+def _add_lane_by_lane(
+    circuit: CircuitArrays, tiles: Tiles, tile: int, values: Pass, partition: int, lanes: int, out: Any
+) -> None:
+    """They go by their number of holes, so that the processor can foresee the length of each loop."""
+    n, n_lanes = members_of(circuit, partition)[1], 0
+    for lane in range(LANES):
+        store(values.by_lane, lane * LANES, fill_chunk(ZERO))
+        if lanes >> lane & 1:
+            load_cells(circuit, tiles, tile, values, partition, lane)
+    for n_holes in range(circuit.partition_joint[partition] + 1):
+        alike = to_bits(load_lanes(values.joint_n_holes, 0) == n_holes) & lanes
+        while alike:
+            values.joint_lane[n_lanes], alike, n_lanes = lowest_bit(alike), alike & (alike - 1), n_lanes + 1
+    for first in range(0, n, CHUNK):
+        _group_densities(circuit, values, partition, first, n_lanes)
+        for member in range(0, CHUNK, 8):
+            for lane in range(0, LANES, 8):
+                transpose_eight(
+                    shifted(values.by_lane, lane * LANES + member),
+                    shifted(values.by_member, member * LANES + lane),
+                )
+        for member in range(min(CHUNK, n - first)):
+            place = (first + member) * LANES
+            store(out, place, load_lanes(out, place) + load_lanes(values.by_member, member * LANES))
 
 
 @routine
 def add_joint_to_tile(
     circuit: CircuitArrays, tiles: Tiles, tile: int, values: Pass, partition: int, coupled: int, out: Any
 ) -> None:
-    (columns, size), n, holed = reals_of(circuit, partition), members_of(circuit, partition)[1], 0
+    (columns, size), whole = reals_of(circuit, partition), coupled
     for place in range(size):
         store(values.joint_cell, place * LANES, load_lanes(real_of(tiles, tile, columns[place]), 0))
-        holed |= holes_of(tiles, tile)[columns[place]]
-    whole, holed = coupled & ~holed, coupled & holed
-    for lane in range(LANES if holed else 0):
-        if holed >> lane & 1:
-            load_cells(circuit, tiles, tile, values, partition, lane)
+        whole &= ~holes_of(tiles, tile)[columns[place]]
+    if whole != coupled:
+        whole = whole if count_bits(whole) > LANES // 2 else 0
+        _add_lane_by_lane(circuit, tiles, tile, values, partition, coupled & ~whole, out)
     store(values.spare, 0, to_float32(lane_flags(whole)))
-    for member in range(n if whole else 0):
+    for member in range(members_of(circuit, partition)[1] if whole else 0):
         density = _whole_lanes(values.joint_cell, root_of(circuit, partition, member), size)
         store(out, member * LANES, fma(density, load_lanes(values.spare, 0), load_lanes(out, member * LANES)))
-    for first in range(0, n if holed else 0, CHUNK):
-        group, lanes = joint_of(circuit, partition, first), holed
-        while lanes:
-            lane, lanes = lowest_bit(lanes), lanes & (lanes - 1)
-            store(values.spare, 0, holed_density(values, group, size, lane))
-            for member in range(first, min(first + CHUNK, n)):
-                out[member * LANES + lane] += values.spare[member - first]
 
 
 @routine

@@ -28,13 +28,16 @@ from spnmc.kernels.queries.tiles import load_tile
 from spnmc.kernels.queries.upward import upward
 from spnmc.kernels.queries.vectors import bounded
 
+TABLE_USES = 4  # a choice without a table costs as much as the tables of so many sums
+
 
 class Samples(Struct):
     """Sample i has the evidence of the table's row `i % n_rows`."""
 
     random_state: int
     n_rows: Constant
-    wanted: Int64s  # the samples that one circuit is to draw
+    wanted: Int64s  # the samples, job by job
+    is_tabled: int
     cells: Float32s  # [samples, columns]
     path: Int32s  # [longest path] of products
     edge_reached: Float32s  # under one row of evidence, the chance of this edge of its sum or an earlier one
@@ -42,9 +45,11 @@ class Samples(Struct):
 
 
 @routine
-def tabulate(circuit: CircuitArrays, values: Pass, samples: Samples) -> None:
-    """Every choice, for the row in the first lane."""
-    width = values.width
+def tabulate(circuit: CircuitArrays, values: Pass, samples: Samples, n: int) -> None:
+    """Every choice, for the row in the first lane; unless its n samples will meet too few of them."""
+    width, samples.is_tabled = values.width, TABLE_USES * n * circuit.n_scopes > circuit.root_sum
+    if not samples.is_tabled:
+        return
     for node in range(circuit.root_sum + 1):
         total, inverse = 0.0, 1.0 / values.sum_value[node * width]
         for edge in range(circuit.sum_edge_start[node], circuit.sum_edge_start[node + 1]):
@@ -104,7 +109,7 @@ def _choose_by_scan(
 
 @inline
 def _choose(circuit: CircuitArrays, values: Pass, samples: Samples, scope: int, node: int, lane: int) -> int:
-    if samples.n_rows == 1:
+    if samples.is_tabled:
         return _choose_by_table(circuit, samples, scope, node)
     return _choose_by_scan(circuit, values, samples, scope, node, lane)
 
@@ -196,11 +201,10 @@ def sample_rows(
                 tiles.row[lane] = samples.wanted[min(start + lane, last - 1)] % samples.n_rows
             load_tile(table, tiles, 0)
             upward(circuit, tiles, 0, values)
-            if is_shared:
-                tabulate(circuit, values, samples)
+            tabulate(circuit, values, samples, last - first if is_shared else 0)
         for lane in range(n_lanes):
             cells = shifted(samples.cells, samples.wanted[start + lane] * circuit.n_columns)
-            for step in range(draw_path(circuit, values, samples, lane)):
+            for step in range(draw_path(circuit, values, samples, 0 if is_shared else lane)):
                 partition, member = place_of(circuit, samples.path[step])
                 fill_discrete(circuit, samples, partition, member, cells)
                 if reals_of(circuit, partition)[1]:

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from spnmc.kernels.base.jit import inline, kernel, routine
-from spnmc.kernels.base.simd import load_lanes, select, shifted, store, to_bits
+from spnmc.kernels.base.simd import fill_lanes, load_lanes, select, shifted, store, to_bits
 from spnmc.kernels.base.struct import LANE_BITS, LANES
 from spnmc.kernels.network.structs import CellArrays
 from spnmc.kernels.queries.structs import Tiles
@@ -69,6 +71,24 @@ def load_tile(table: CellArrays, tiles: Tiles, tile: int) -> None:
         x = load_lanes(lanes, 0)
         store(lanes, 0, select(x == x, x, 0.0))
         holes[column] = ~to_bits(x == x)
+
+
+@kernel
+def load_row(tiles: Tiles) -> None:
+    """`load_tiles`, for `lone_row`."""
+    tiles.first_row, tiles.n_rows = 0, 1
+    for outcome in range(tiles.n_outcomes):
+        tiles.mask[outcome] = 0
+    for column in range(tiles.n_columns):
+        x = tiles.lone_row[column]
+        is_hole = x != x
+        tiles.holes[column] = -1 if is_hole else 0
+        if column >= tiles.n_discrete:
+            store(real_of(tiles, 0, column), 0, fill_lanes(np.float32(0.0) if is_hole else x))
+        elif column < tiles.n_binary:
+            tiles.mask[2 * column], tiles.mask[2 * column + 1] = tiles.holes[column], -1 if x == 1 else 0
+        elif not is_hole:
+            tiles.mask[tiles.column_outcome_start[column] + int(x)] = -1
 
 
 @kernel

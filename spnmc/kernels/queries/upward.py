@@ -29,16 +29,25 @@ from spnmc.kernels.base.simd import (
 from spnmc.kernels.base.struct import LANES
 from spnmc.kernels.queries.leaves import evaluate_leaves
 from spnmc.kernels.queries.nodes import children_of, members_of, partitions_of, products_of, sum_of
-from spnmc.kernels.queries.structs import BUNDLE, Bundles, CircuitArrays, Pass, Tiles
+from spnmc.kernels.queries.short_cuts import (
+    bundles_of,
+    copy_blank_scope,
+    copy_blank_sums,
+    mark_blank,
+    total_bundle,
+)
+from spnmc.kernels.queries.structs import BUNDLE, RUN, Bundles, CircuitArrays, Pass, Tiles
+from spnmc.kernels.queries.tiles import holes_of
 from spnmc.kernels.queries.vectors import (
     IMPOSSIBLE,
     ZERO,
+    blanks_at,
     bundles_at,
     fma_one,
-    gather,
     largest,
     power_of_two,
     rounded,
+    run_of_products,
 )
 
 QUICK_CHILDREN = 5  # with more, some lane would leave the safe range too often
@@ -67,6 +76,8 @@ def _add_edges(circuit: CircuitArrays, values: Pass, node: int, value: Vec) -> V
 
 @inline
 def _sum_lanes(circuit: CircuitArrays, values: Pass, scope: int, node: int) -> Vec:
+    if values.scope_is_blank[scope]:
+        return fill_lanes(blanks_at(circuit.blanks).sum_value[node])
     rest = load_lanes(values.scope_mixture, scope * LANES) * circuit.sum_rest[node]
     return _add_edges(circuit, values, node, rest)
 
@@ -76,6 +87,12 @@ def _set_scope(values: Pass, scope: int, scale: Vec, peak: Vec, mixture: Vec) ->
     store(values.scope_scale, scope * LANES, scale)
     store(values.scope_peak, scope * LANES, peak)
     store(values.scope_mixture, scope * LANES, mixture)
+
+
+@inline
+def _end_run(values: Pass, scope: int, run: Vec) -> Vec:
+    store(values.scope_mixture, scope * LANES, load_lanes(values.scope_mixture, scope * LANES) + run)
+    return fill_lanes(ZERO)
 
 
 @routine
@@ -96,7 +113,8 @@ def _quick_scope(circuit: CircuitArrays, values: Pass, scope: int, partition: in
     store(values.spare, 0, top + peaks + ROUNDER)
     if to_bits(peaks < -100.0):
         return False
-    mixture = peak = fill_lanes(ZERO)
+    run = peak = fill_lanes(ZERO)
+    store(values.scope_mixture, scope * LANES, run)
     for member in range(n):
         exponent = load_lanes(exponents, member * LANES)
         whole = exponent + ROUNDER
@@ -110,8 +128,10 @@ def _quick_scope(circuit: CircuitArrays, values: Pass, scope: int, partition: in
                 store(values.sum_value, node * LANES, factor)
             value, node = value * factor, node + n
         store(values.product_value, (first + member) * LANES, value)
-        mixture, peak = fma(value, circuit.product_share[first + member], mixture), maximum(peak, value)
-    store(values.scope_mixture, scope * LANES, mixture)
+        run, peak = fma(value, circuit.product_share[first + member], run), maximum(peak, value)
+        if member % RUN == RUN - 1:
+            run = _end_run(values, scope, run)
+    _end_run(values, scope, run)
     store(values.scope_peak, scope * LANES, to_float32((reinterpret(peak) >> 23) - 126))
     return to_bits(peak > 2.0**-25) == 2**LANES - 1
 
@@ -139,6 +159,9 @@ def _tree_sum(circuit: CircuitArrays, values: Pass, scope: int, node: int) -> Ve
 @routine
 def _write_sums(circuit: CircuitArrays, values: Pass, scope: int, first: int, last: int) -> None:
     """These sums, all over one scope of a DAG."""
+    if values.scope_is_blank[scope]:
+        copy_blank_sums(circuit, values, first, last)
+        return
     if values.width > 1:
         for node in range(first, last):
             store(values.sum_value, node * LANES, _sum_lanes(circuit, values, scope, node))
@@ -158,29 +181,11 @@ def _write_sums(circuit: CircuitArrays, values: Pass, scope: int, first: int, la
 @routine
 def _write_bundles(bundles: Bundles, values: Pass, scope: int, entry: int) -> None:
     """`_write_sums` for a lone row, and for one entry of `partition_child`."""
-    mixture, products, weights = (
-        values.scope_mixture[scope * LANES],
-        bundles.edge_product,
-        bundles.edge_weight,
-    )
-    for bundle in range(bundles.child_bundle_start[entry], bundles.child_bundle_start[entry + 1]):
-        slot = bundle * BUNDLE
-        low, high = (
-            load_quad(bundles.slot_rest, slot) * mixture,
-            load_quad(bundles.slot_rest, slot + 4) * mixture,
-        )
-        for step in range(bundles.bundle_step_start[bundle], bundles.bundle_step_start[bundle + 1]):
-            edge = step * BUNDLE
-            low = fma(gather(values.product_value, load_quad(products, edge)), load_quad(weights, edge), low)
-            high = fma(
-                gather(values.product_value, load_quad(products, edge + 4)),
-                load_quad(weights, edge + 4),
-                high,
-            )
-        store(values.spare, 0, low)
-        store(values.spare, 4, high)
-        for place in range(BUNDLE):
-            values.sum_value[bundles.slot_sum[slot + place]] = values.spare[place]
+    mixture, (first, last) = values.scope_mixture[scope * LANES], bundles_of(bundles, entry)
+    for bundle in range(first, last):
+        rest = shifted(bundles.slot_rest, bundle * BUNDLE)
+        low, high = load_quad(rest, 0) * mixture, load_quad(rest, 4) * mixture
+        total_bundle(bundles, bundle, low, high, values.product_value, values.sum_value, values.spare)
 
 
 @routine
@@ -190,7 +195,7 @@ def _multiply(circuit: CircuitArrays, values: Pass, partition: int, exponents: A
     width, scale = values.width, fill_lanes(ZERO)
     for child in range(0 if circuit.is_tree else n_children):
         node = sum_of(circuit, partition, 0, child)
-        if width == 1 and n >= BUNDLE and circuit.bundles:
+        if width == 1 and n >= BUNDLE and circuit.bundles and not values.scope_is_blank[children[child]]:
             entry = circuit.partition_child_start[partition] + child
             _write_bundles(bundles_at(circuit.bundles), values, children[child], entry)
         else:
@@ -213,17 +218,28 @@ def _multiply(circuit: CircuitArrays, values: Pass, partition: int, exponents: A
 @routine
 def _mix_lanes(circuit: CircuitArrays, values: Pass, scope: int, exponents: Any) -> None:
     """Bring the products of the shared mixture to one scale, and sum them."""
-    (first, last), scale, mixture = products_of(circuit, scope), fill_lanes(IMPOSSIBLE), fill_lanes(ZERO)
+    (first, last), scale, run = products_of(circuit, scope), fill_lanes(IMPOSSIBLE), fill_lanes(ZERO)
     for product in range(first, last):
         if not circuit.is_tree or circuit.product_share[product]:
             scale = maximum(scale, load_lanes(exponents, product * LANES))
+    _set_scope(values, scope, scale, fill_lanes(np.float32(1.0)), run)
     for product in range(first, last):
         if not circuit.is_tree or circuit.product_share[product]:
             value = power_of_two(load_lanes(exponents, product * LANES) - scale)
             value *= load_lanes(values.product_value, product * LANES)
             store(values.product_value, product * LANES, value)
-            mixture = fma(value, circuit.product_share[product], mixture)
-    _set_scope(values, scope, scale, fill_lanes(np.float32(1.0)), mixture)
+            run = fma(value, circuit.product_share[product], run)
+        if (product - first) % RUN == RUN - 1:
+            run = _end_run(values, scope, run)
+    _end_run(values, scope, run)
+
+
+@inline
+def _run_total(value: Any, share: Any, n: int) -> Any:
+    run = ZERO
+    for place in range(n):
+        run = fma_one(value[place], share[place], run)
+    return run
 
 
 @routine
@@ -239,8 +255,10 @@ def _mix_lone_row(circuit: CircuitArrays, values: Pass, scope: int, exponents: A
             values.product_value, product
         )
         store(values.product_value, product, value)
-    for product in range(first, last):
-        mixture = fma_one(values.product_value[product], circuit.product_share[product], mixture)
+    found, shares, rest = values.product_value, circuit.product_share, last - (last - first) % RUN
+    for product in range(first, rest, RUN):
+        mixture += run_of_products(shifted(found, product), shifted(shares, product))
+    mixture += _run_total(shifted(found, rest), shifted(shares, rest), last - rest)
     _set_scope(values, scope, scale, fill_lanes(np.float32(1.0)), fill_lanes(mixture))
 
 
@@ -261,12 +279,22 @@ def _evaluate_scope(circuit: CircuitArrays, tiles: Tiles, tile: int, values: Pas
         _mix_lone_row(circuit, values, scope, exponents)
 
 
-@routine
+@inline
 def upward(circuit: CircuitArrays, tiles: Tiles, tile: int, values: Pass) -> None:
     """Evaluate the circuit on a loaded tile, up to each row's `log_prob`."""
+    mark_blank(circuit, values, holes_of(tiles, tile), 2**LANES - 1)
+    upward_marked(circuit, tiles, tile, values)
+
+
+@routine
+def upward_marked(circuit: CircuitArrays, tiles: Tiles, tile: int, values: Pass) -> None:
+    """After `mark_blank`."""
     values.width, root, node = width_for(circuit, tiles), circuit.n_scopes - 1, circuit.root_sum
     for scope in range(circuit.n_scopes):
-        _evaluate_scope(circuit, tiles, tile, values, scope)
+        if values.scope_is_blank[scope]:
+            copy_blank_scope(circuit, values, scope)
+        else:
+            _evaluate_scope(circuit, tiles, tile, values, scope)
     scale = load_lanes(values.scope_scale, root * LANES)
     if circuit.is_tree:
         scale = _tree_sum(circuit, values, root, node)

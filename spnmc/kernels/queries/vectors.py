@@ -11,7 +11,7 @@ from spnmc.kernels.base.jit import inline
 from spnmc.kernels.base.maths import ROUNDER
 from spnmc.kernels.base.simd import Vec, Vector, fma, intrinsic, reinterpret, select, to_float32
 from spnmc.kernels.base.struct import LANES, Struct
-from spnmc.kernels.queries.structs import Bundles, CircuitArrays
+from spnmc.kernels.queries.structs import RUN, Blanks, Bundles, CircuitArrays
 
 ZERO, ONE, IMPOSSIBLE = np.float32(0.0), np.float32(1.0), np.float32(-np.inf)
 LARGEST_REAL = 1e15  # as a table's cells are
@@ -28,7 +28,7 @@ def _finder(struct: type[Struct]) -> Any:
     return intrinsic(find)
 
 
-circuit_at, bundles_at = _finder(CircuitArrays), _finder(Bundles)
+circuit_at, bundles_at, blanks_at = _finder(CircuitArrays), _finder(Bundles), _finder(Blanks)
 
 
 def _call(builder: Any, name: str, args: Any) -> Any:
@@ -41,6 +41,21 @@ def fma_one(typing: Any, left: Any, right: Any, addend: Any) -> Any:
     """Of three numbers of one type, rounded as `fma` rounds each lane."""
     name = f"llvm.fmuladd.f{addend.bitwidth}"
     return addend(addend, addend, addend), lambda context, builder, _, args: _call(builder, name, args)
+
+
+@intrinsic
+def run_of_products(typing: Any, left: Any, right: Any) -> Any:
+    """The dot product of RUN entries, by one `fma_one` after another. LLVM would not unroll that."""
+
+    def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        kind = context.get_data_type(left.dtype)
+        total = kind(0.0)
+        for place in map(_I32, range(RUN)):
+            pair = [builder.load(builder.gep(array, [place], source_etype=kind), typ=kind) for array in args]
+            total = _call(builder, f"llvm.fmuladd.f{left.dtype.bitwidth}", [*pair, total])
+        return total
+
+    return left.dtype(left, right), lower
 
 
 @intrinsic

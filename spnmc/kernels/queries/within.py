@@ -78,6 +78,8 @@ def _expect_cascade(
     whole = _weigh_points(box, n_blocks, box.n_steps)
     for step in range(box.n_steps):
         real, sums, squares = box.step_column[step] - first_real, fill_lanes(0.0), fill_lanes(0.0)
+        if averages.real_slot[real] == NONE:
+            continue
         for block in range(n_blocks):
             value = to_float64(curve_at(curves, real, load_lanes(values_of(box, block, step), 0)))
             weighted = value * to_float64(load_lanes(box.log_weight, block * LANES))
@@ -93,6 +95,7 @@ def _expect_intervals(
     circuit: CircuitArrays,
     values: Pass,
     box: BoxArrays,
+    flows: Flows,
     averages: Averages,
     curves: CurveArrays,
     product: int,
@@ -107,6 +110,8 @@ def _expect_intervals(
     for index in range(n_bounded):
         place = box.bounded_place[index]
         student, real = student_at(circuit, partition, member, place), columns[place] - circuit.n_discrete
+        if not flows.is_wanted[columns[place]]:
+            continue
         gap, weight = quadrature(curves, student, box.low[columns[place]], box.high[columns[place]])
         mean, variance = weighted_moments(curves, real, gap + student[0], weight)
         add_moments_to_lane(moments_at(averages, 0, real), 0, flow, mean, variance)
@@ -124,7 +129,7 @@ def expect_box(
     first: int,
     last: int,
 ) -> None:
-    """As `expect_tiles` does, for every cell that the box does not fix."""
+    """As `expect_tiles` does, for the wanted cells, which the box must not fix."""
     for index in range(first, last):
         circuit, memo = (
             circuit_at(circuits.address[index]),
@@ -147,10 +152,10 @@ def expect_box(
             else:
                 add_reals(circuit, tiles, 0, values, flows, averages, curves, memo, box.is_free, start, end)
             for live in range(start, end):
-                product, flow = flows.live_product[live], np.float64(flows.live_flow[live * LANES])
+                product, flow = flows.live_product[live], np.float64(flows.live_flow[live * flows.width])
                 _expect_sets(circuit, box, averages, product, flow)
                 if flow > SMALL_FLOW * 1e-3:
-                    _expect_intervals(circuit, values, box, averages, curves, product, flow)
+                    _expect_intervals(circuit, values, box, flows, averages, curves, product, flow)
             start = end
 
 
@@ -220,12 +225,18 @@ def _draw_reals(
 
 @kernel
 def sample_box(
-    circuit: CircuitArrays, tiles: Tiles, values: Pass, box: BoxArrays, samples: Samples, n: int
+    circuit: CircuitArrays,
+    tiles: Tiles,
+    values: Pass,
+    box: BoxArrays,
+    samples: Samples,
+    first: int,
+    last: int,
 ) -> None:
-    """Write every cell of the n wanted samples. The caller puts the known cells back."""
+    """Write every cell of the wanted samples first to last. The caller puts the known cells back."""
     upward_within(circuit, tiles, values, box)
-    tabulate(circuit, values, samples)
-    for index in range(n):
+    tabulate(circuit, values, samples, last - first)
+    for index in range(first, last):
         cells = shifted(samples.cells, samples.wanted[index] * circuit.n_columns)
         for step in range(draw_path(circuit, values, samples, 0)):
             partition, member = place_of(circuit, samples.path[step])
