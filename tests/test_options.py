@@ -167,7 +167,7 @@ def test_the_schedule_is_longer_only_where_traces_rise_and_the_user_left_it_open
         assert not settings.left_open and settings.burn_in + settings.thin <= settings.sweeps
         return settings.chains, settings.sweeps
 
-    assert planned("all", 0) == planned("", 1) == (20, 28)
+    assert planned("length", 0) == planned("", 1) == (20, 28) and planned("all", 0) == (30, 18)
     assert planned("all", 1) == (8, 600) and planned("length", 1) == (20, 600)
 
 

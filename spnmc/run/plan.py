@@ -39,6 +39,21 @@ EFFORT = {
     "high": Effort(130.0, 10.0, (16, 60), (6, 80), 200, 16, 1200),
 }
 
+CIRCUITS_PER_DRAW = {"medium": 3 / 8, "high": 1 / 2}  # of soft ones
+# Among few chains every draw counts, unless the table is so long that a chain's draws hardly differ.
+FEWEST_CHAINS, LONG_TABLE = 8, 50_000
+MORE_CHAINS = 1.5  # a soft circuit stands for several draws of its chain, but not for another chain
+
+
+def has_soft_circuits(cells: Cells, settings: Settings) -> bool:
+    return (
+        settings.effort in CIRCUITS_PER_DRAW
+        and settings.model == "dag"
+        and settings.partitions != "random"
+        and not len(cells.resolution)
+        and (settings.chains >= FEWEST_CHAINS or cells.n_rows >= LONG_TABLE)
+    )
+
 
 def default_schedule(cells: Cells, effort: str, model: str, partitions: str) -> Schedule:
     """Many short chains predict better than a few long ones, so chains and sweeps grow together."""
@@ -69,11 +84,16 @@ def affordable_sweeps(cells: Cells, effort: str, recipe: Recipe) -> float:
 
 
 def after_the_pilot(settings: Settings, cells: Cells, recipe: Recipe) -> Settings:
-    """With the recipe. Where traces still rose, what the user left open goes to fewer and longer chains."""
+    """With the recipe. What the user left open goes to longer chains if traces rose, or else to more."""
     plan, is_open = EFFORT[settings.effort], settings.left_open
     settings = replace(settings, recipe=recipe, left_open="")
-    if not is_open or not any(recipe.get("rising", ())):
+    if not is_open:
         return settings
+    if not any(recipe.get("rising", ())):
+        is_spread = (
+            is_open == "all" and settings.chains >= FEWEST_CHAINS and has_soft_circuits(cells, settings)
+        )
+        return replace(settings, **_over_more_chains(settings)._asdict()) if is_spread else settings
     affordable = affordable_sweeps(cells, settings.effort, recipe)
     chains = int(np.clip(round(affordable**0.5 / 2), plan.chains[0], plan.long_chains))
     sweeps = int(np.clip(affordable / chains - START_SWEEPS, plan.sweeps[0], plan.long_sweeps))
@@ -81,6 +101,14 @@ def after_the_pilot(settings: Settings, cells: Cells, recipe: Recipe) -> Setting
     return replace(
         settings, **draws._replace(chains=chains if is_open == "all" else settings.chains)._asdict()
     )
+
+
+def _over_more_chains(settings: Settings) -> Schedule:
+    """The same work, and about as many draws."""
+    chains = round(MORE_CHAINS * settings.chains)
+    sweeps = round((settings.sweeps + START_SWEEPS) / MORE_CHAINS) - START_SWEEPS
+    n_draws = settings.chains * ((settings.sweeps - settings.burn_in) // settings.thin)
+    return _with_draws(chains, sweeps, max(2 * chains, n_draws), kept=1 / 2)
 
 
 def path_width(cells: Cells, settings: Settings) -> int:

@@ -12,26 +12,15 @@ from spnmc.cells.rows import Cells
 from spnmc.circuit.softening import distinct_rows, softened
 from spnmc.kernels.network.structs import Draw
 from spnmc.network.soft import soft_draw
+from spnmc.run.plan import CIRCUITS_PER_DRAW, has_soft_circuits
 from spnmc.run.record import ChainRecord
 from spnmc.run.settings import Settings
 from spnmc.running.work import Ledger, Result
 from spnmc.store.integrity.draws import SMALLEST
 
-CIRCUITS_PER_DRAW = {"medium": 3 / 8, "high": 1 / 2}
-# Among few chains every draw counts, unless the table is so long that a chain's draws hardly differ.
-FEWEST_CHAINS, LONG_TABLE = 8, 50_000
 # Mixing many circuits smooths them, so each needs less of its prior: alpha * sqrt(UNSHARPENED / circuits).
 UNSHARPENED, SHARPEST, LEAF_POWER = 6, 0.4, 0.4
-
-
-def has_soft_circuits(cells: Cells, settings: Settings) -> bool:
-    return (
-        settings.effort in CIRCUITS_PER_DRAW
-        and settings.model == "dag"
-        and settings.partitions != "random"
-        and not len(cells.resolution)
-        and (settings.chains >= FEWEST_CHAINS or cells.n_rows >= LONG_TABLE)
-    )
+BROAD_REGION = 12  # columns. They leave a row's path in little doubt, so its counts stay as noisy as a draw's
 
 
 def softened_places(chain: ChainRecord, settings: Settings) -> list[int]:
@@ -57,10 +46,11 @@ def soften_chains(
 
     def soften(result: Result) -> None:
         chain, soft = result.record, dict[int, Draw]()
-        alpha_factor, leaf_factor = _sharpening(len(chain.draws), settings)
         for place in softened_places(chain, settings):
             if should_stop() or not (found := softened(chain.draws[place], columns, rows, should_stop)):
                 return
+            is_broad = cells.n_columns >= BROAD_REGION * len(found.scope_size)
+            alpha_factor, leaf_factor = (1, 1) if is_broad else _sharpening(len(chain.draws), settings)
             soft[place] = soft_draw(
                 found,
                 scope_alpha=(found.scope_alpha * alpha_factor).clip(SMALLEST),
