@@ -211,3 +211,10 @@ def test_reading_the_digits_imports_no_heavy_library():
         "print(cells.n_rows, cells.n_binary, *heavy.intersection(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program, path], text=True).split() == ["1438", "64"]
+
+
+@pytest.mark.parametrize("labels", [("(1)", "(2)", "(3)"), ("18-39", "40-64", "65-")])
+def test_codes_that_look_like_accountants_negatives_stay_labels(tmp_path, labels):
+    path = tmp_path / "codes.csv"
+    path.write_text("x,code\n" + "".join(f"{i % 2},{labels[i % 3]}\n" for i in range(60)))
+    assert read_training(path)[0].column("code").choices == labels

@@ -25,7 +25,8 @@ LARGEST_EXACT_INTEGER = 2**53
 LEADING_ZERO = re.compile(r"0(?<![\w.+-]0)\d")
 NO_FRACTION = re.compile(r"\.0+(?!\d)")
 _FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-].)", re.DOTALL)
-_ACCOUNTANTS_NEGATIVE = re.compile(r"\(([\d.,][^()]*)\)|([\d.,].*)-")  # (33.52) and 33.52-
+# (33.52) and 33.52-. With no mark between the digits, (1) may be a code, and 65- an age band.
+_ACCOUNTANTS_NEGATIVE = re.compile(r"\((\d*[.,][^()]*)\)|(\d*[.,].*)-")
 _TRUTH = {"false": 0, "true": 1}
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '\u2019])\d{3}(?:\1\d{3})*")
 
@@ -106,9 +107,7 @@ class Spelling:
         return None
 
     def is_word(self, text: str) -> bool:
-        """A row of (1), (2), (3) numbers the columns, though below the header those are negative."""
-        is_word = isinstance(self.meaning(text), str) or (text[:1] == "(" and len(text) <= 4)
-        return is_word and not self.is_missing(text)
+        return isinstance(self.meaning(text), str) and not self.is_missing(text)
 
 
 def is_hole(value: Any) -> bool:
