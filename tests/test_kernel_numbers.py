@@ -10,12 +10,12 @@ from llvmlite import binding
 from scipy import special, stats
 
 from spnmc.kernels.base.jit import kernel
-from spnmc.kernels.base.maths import NEGLIGIBLE, exp2, log2, log_gamma, precise_log
-from spnmc.kernels.base.rng import log_beta_variate, log_gamma_variate, normal, uniform
-from spnmc.kernels.base.simd import load_chunk, load_lanes, permute, shifted, store
+from spnmc.kernels.base.maths import NEGLIGIBLE, exp2, log2, log2_of_ratio, log_gamma, precise_log
+from spnmc.kernels.base.rng import log_beta_variate, log_gamma_variate, normal, uniform, uniform_lanes
+from spnmc.kernels.base.simd import load_chunk, load_lanes, permute, store
 from spnmc.kernels.base.struct import CHUNK, LANES, Float32s, Float64s, Int32s, Struct
 from spnmc.kernels.mcmc.hyper import draw_tables
-from spnmc.kernels.passes.downward import fill_shares
+from spnmc.kernels.network.student import squared_gamma_ratio
 
 SIZE = 4096 * CHUNK
 LOG2, EXP2, PRECISE_LOG, LOG_GAMMA, UNIFORM, NORMAL, LOG_GAMMA_VARIATE, LOG_BETA_VARIATE = range(8)
@@ -26,7 +26,6 @@ class Numbers(Struct):
     single: Float32s
     double: Float64s
     places: Int32s
-    random_halves: Int32s
 
 
 @kernel
@@ -51,7 +50,17 @@ def _fill(numbers, variate, shape, count):
 @kernel
 def _fill_by_lanes(numbers):
     for start in range(0, SIZE, LANES):
-        fill_shares(numbers, shifted(numbers.single, start))
+        store(numbers.single, start, uniform_lanes(numbers))
+
+
+@kernel
+def _take_ratios(numbers):
+    for start in range(0, SIZE, 2 * CHUNK):
+        top, bottom = load_chunk(numbers.single, start), load_chunk(numbers.single, start + CHUNK)
+        store(numbers.single, start, log2_of_ratio(top, bottom))
+    for place in range(SIZE):
+        above, below = squared_gamma_ratio(numbers.double[place])
+        numbers.double[place] = above / below
 
 
 @kernel
@@ -139,10 +148,25 @@ def test_uniforms_are_open_even_and_independent():
 
 
 def test_a_vector_of_uniforms():
-    numbers = Numbers(random_state=7, single=np.zeros(SIZE), random_halves=np.zeros(LANES))
+    numbers = Numbers(random_state=7, single=np.zeros(SIZE))
     _fill_by_lanes(numbers)
     assert_uniform(numbers.single)
-    assert_uniform((numbers.single[::2] + numbers.single[1::2]) % 1)  # the two halves of a word
+    for gap in (1, 2, LANES // 2, LANES):  # lanes of one vector, and one lane of successive vectors
+        first, second = numbers.single.reshape(-1, 2, gap).transpose(1, 0, 2).reshape(2, -1)
+        cells = np.histogram2d(first, second, bins=16, range=[(0, 1), (0, 1)])[0]
+        assert stats.chisquare(cells.ravel()).pvalue > 1e-5
+
+
+def test_a_logarithm_of_a_ratio_and_a_ratio_of_gamma_functions():
+    rng = np.random.default_rng(0)
+    top, shapes = 10 ** rng.uniform(-25, 25, SIZE).astype(np.float32), 10 ** rng.uniform(-6, 12, SIZE)
+    top[SIZE // 2 :] = rng.uniform(0.5, 2, SIZE // 2)
+    numbers = Numbers(single=top.copy(), double=shapes.copy())
+    _take_ratios(numbers)
+    logarithms = np.log2(top.astype(float)).reshape(-1, 2, CHUNK)
+    found = numbers.single.reshape(-1, 2, CHUNK)[:, 0]
+    np.testing.assert_allclose(found, logarithms[:, 0] - logarithms[:, 1], rtol=3e-7, atol=5e-7)
+    np.testing.assert_allclose(numbers.double, special.poch(shapes, 0.5) ** 2, rtol=1e-8)
 
 
 @pytest.mark.parametrize(("strength", "n_rows"), [(0.5, 3), (0.5, 6), (0.01, 5000), (3, 40), (30, 3000)])

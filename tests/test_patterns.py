@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from spnmc.kernels.base.struct import CHUNK, LANES
+from spnmc.kernels.base.struct import LANES
+from spnmc.kernels.mcmc.grid import NEW
 from spnmc.kernels.mcmc.propose import propose_tiles
 from spnmc.kernels.network.structs import ROOT, Values
 from spnmc.network.workspace import fit_values
@@ -14,7 +15,7 @@ from tests.exactness.scenarios import SCENARIOS
 from tests.exactness.states import draw_state
 from tests.oracle import Beta, Dirichlet, Model, NormalInverseGamma
 from tests.test_kernel_memory import assert_same, twins
-from tests.test_twins import proposed
+from tests.test_twins import grid_of, proposed
 
 LEAVES = [Beta(0.3, 0.4)] * 40 + [Dirichlet([0.4, 0.2, 0.3]), NormalInverseGamma(0.2, 0.3, 1.5, 0.2)]
 COPIES, LABEL, REAL = range(20, 40), 40, 41
@@ -42,9 +43,8 @@ def table_of(rng, n_rows):
 
 
 def proposals(net, walk, n_rows):
-    steps = walk.step_product[: 2 * n_rows * (net.max_steps + CHUNK)].reshape(n_rows, 2, -1)
-    ratios = walk.piece_log_ratio[:: net.max_steps][:n_rows]
-    return steps[:, 1, : net.max_steps].copy(), ratios.copy(), walk.slot_log_prob.copy()
+    odds = walk.step_odds.reshape(-1, net.max_steps, LANES).transpose(0, 2, 1).reshape(-1, net.max_steps)
+    return grid_of(net, walk, NEW)[:n_rows].copy(), odds[:n_rows].copy(), walk.slot_log_prob.copy()
 
 
 def batch(alpha, n_rows, kind="dag"):
@@ -61,16 +61,16 @@ def test_sharing_changes_no_proposal(alpha, n_rows):
     net = seating.net
     is_shared = rows.scope_top[: net.n_scopes] != ROOT
     np.testing.assert_array_equal(is_shared, np.isin(net.scope_size[: net.n_scopes], list(SHARED_SIZES)))
-    paths, log_ratio, log_prob = proposals(net, walk, n_rows)
+    paths, odds, log_prob = proposals(net, walk, n_rows)
 
     rows.n_marked, rows.scope_top[:], walk.next_tile[0] = 0, ROOT, 0
-    walk.slot_log_prob[:] = walk.piece_log_ratio[:] = 0
+    walk.slot_log_prob[:] = walk.step_odds[:] = 0
     propose_tiles(net, rows, fit_values(Values(), net), walk)
-    plain_paths, plain_ratio, plain_prob = proposals(net, walk, n_rows)
+    plain_paths, plain_odds, plain_prob = proposals(net, walk, n_rows)
     np.testing.assert_allclose(log_prob, plain_prob, atol=1e-4)
     is_same = (paths == plain_paths).all(axis=1)
     assert is_same.mean() > 0.98  # rounding can tip a draw
-    np.testing.assert_allclose(log_ratio[is_same], plain_ratio[is_same], atol=1e-3)
+    np.testing.assert_allclose(odds[is_same], plain_odds[is_same], rtol=1e-3)
 
 
 @pytest.mark.parametrize(("kind", "n_rows"), [("tree", 100), ("dag", LANES + 10)])

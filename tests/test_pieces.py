@@ -35,26 +35,13 @@ def smallest_pieces(monkeypatch):
     monkeypatch.setattr(workspace, "PIECE_STEPS", 1)
 
 
-def count_pieces(seating):
-    """The most that a proposal of the last batch had."""
-    walk, most = seating.walk, 0
-    for ends, n_changes in zip(
-        walk.piece_end.reshape(-1, seating.net.max_steps), walk.n_changes, strict=True
-    ):
-        first = count = 0
-        while first < n_changes:
-            first, count = ends[first], count + 1
-        most = max(most, count)
-    return most
-
-
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_lone_rows_pieces_are_all_accepted(smallest_pieces, kind):
     """Its proposal is its conditional, so each piece's p and q must cancel."""
     seating, most = seat(draw_state(forked(kind), 40, random.Random(0)), random.Random(1)), 0
     for _ in range(50):
         seating.sweep(1)
-        most = max(most, count_pieces(seating))
+        most = max(most, seating.walk.n_pieces[0])
         assert seating.walk.n_accepted >= 39  # a real leaf's proposal is rounded
     assert most >= 3
 
@@ -64,11 +51,11 @@ def test_the_joint_distribution_is_kept(smallest_pieces, kind):
     assert not Scenario(forked(kind), [Sampler(BATCH)], "products", repeats=5, n_chains=500).run()
 
 
-def test_geweke_sees_later_pieces_that_ignore_their_proposal(smallest_pieces):
+def test_geweke_sees_later_steps_that_ignore_their_proposal(smallest_pieces):
     def sweep(seating, model):
         def propose_wrongly(propose, *share):
             propose(*share)
-            seating.walk.piece_log_ratio.reshape(-1, seating.net.max_steps)[:, 1:] = 0.0
+            seating.walk.step_odds.reshape(-1, seating.net.max_steps, LANES)[:, 2:] = 1.0
             (done := Future()).set_result(None)
             return done
 

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from spnmc.kernels.base.struct import CHUNK, LANES
+from spnmc.kernels.base.struct import LANES
+from spnmc.kernels.mcmc.grid import NEW
 from spnmc.kernels.mcmc.propose import propose_tiles
 from spnmc.kernels.mcmc.reassign import reassign_rows
-from spnmc.kernels.network.structs import NEEDS_PROPOSALS, Rows, Scores, Values, Walk
+from spnmc.kernels.network.structs import GRID_ROW, NEEDS_PROPOSALS, Rows, Scores, Values, Walk
 from spnmc.network.workspace import fit_rows, fit_values, fit_walk
 from spnmc.sampling.seating import Seating, paths_of
 from tests.exactness.cases import KINDS, MIXTURE_TREE, mixed_leaves
@@ -29,6 +30,12 @@ def proposed(model, table, n_rows):
     assert reassign_rows(net, seating.table, rows, values, paths_of(seating.paths), walk) == NEEDS_PROPOSALS
     propose_tiles(net, rows, values, walk)
     return seating, rows, walk
+
+
+def grid_of(net, walk, field):
+    """[slots, steps]"""
+    grid = walk.grid.reshape(-1, 1 + net.max_steps, GRID_ROW)[:, 1:, field : field + LANES]
+    return grid.transpose(0, 2, 1).reshape(-1, net.max_steps)
 
 
 def mixed_rows(rng, n_rows):
@@ -61,7 +68,7 @@ def test_twins_draw_their_paths_independently(alpha):
     seating, _, walk = proposed(Model(mixed_leaves(), "dag", MIXTURE_TREE, alpha, 10.0), table, n_rows)
     net = seating.net
     assert walk.n_distinct == 1
-    roots = walk.step_product[: 2 * n_rows * (net.max_steps + CHUNK)].reshape(n_rows, 2, -1)[:, 1, 0]
+    roots = grid_of(net, walk, NEW)[:n_rows, 0]
     weight = (net.product_count + alpha * net.product_share.astype(float))[: net.n_products]
     weight *= net.product_partition[: net.n_products] == 0
     likeliest = weight.argmax()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from spnmc.cells.layout import CellLayout
-from spnmc.kernels.base.struct import CHUNK, HALF
+from spnmc.kernels.base.struct import CHUNK, HALF, LANES
 from spnmc.kernels.network import packing as kernels
 from spnmc.kernels.network.priors import apply_priors
 from spnmc.kernels.network.structs import NEEDS_ROOM, NONE, SHELF_HEADER, Draw, Network, Packing, joint_room
@@ -144,6 +144,7 @@ def unpack(draw: Draw, columns: CellLayout, spare_paths: int = 0) -> Network:
     _reserve(net, used)
     _set_leaf_prior(net, columns, draw.leaf_prior)
     net.allocate(column_scratch=columns.n_columns + 2, mask_scratch=net.n_words)
+    net.allocate(stale_product=2 * LANES, stale_terms=2 * LANES * HALF)
     if len(draw.joint_prior):
         net.allocate_joint()
     net.n_buckets = net.max_scopes + 1

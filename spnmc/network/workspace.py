@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from spnmc.cells.rows import Cells
-from spnmc.kernels.base.struct import CHUNK, LANES
-from spnmc.kernels.network.structs import BUCKETS_PER_ROW, CellArrays, Network, Rows, Values, Walk
+from spnmc.kernels.base.struct import CHUNK, LANES, aligned_zeros
+from spnmc.kernels.network.structs import BUCKETS_PER_ROW, GRID_ROW, CellArrays, Network, Rows, Values, Walk
 from spnmc.kernels.passes.upward import ONE_PASS_CHILDREN
 
-PIECE_STEPS = 6  # each piece of a proposal costs about two steps more
+PIECE_STEPS = 4  # each piece of a proposal costs about one step more
 
 
 def table_of(cells: Cells) -> CellArrays:
@@ -61,17 +61,15 @@ def fit_values(values: Values, net: Network) -> Values:
         scope_peak=n_scopes * LANES,
         scope_mixture=n_scopes * LANES,
         lane_shift=n_scopes * LANES,
-        scope_pick=n_scopes * LANES,
-        scope_unspent=n_scopes,
         active_cell=n_cells * LANES,
         active_weight=n_cells,
         label_terms=2 * LANES * CHUNK,
+        lane_entry=LANES,
         log_prob=LANES,
-        random_halves=LANES,
         threshold=LANES,
         uniform=LANES,
-        pending=LANES,
-        **dict.fromkeys(("step_list", "step_top", "top_place"), net.max_steps),
+        **dict.fromkeys(("pattern", "lane_edges", "lane_place"), LANES),
+        **dict.fromkeys(("step_piece", "piece_end"), net.max_steps * LANES * net.is_fixed),
     )
     if len(net.joint_prior):
         values.allocate_joint()
@@ -88,18 +86,19 @@ def fit_walk(walk: Walk, net: Network, rows: Rows) -> Walk:
         next_tile=1,
         path_length=2 * n_slots + 1,
         **dict.fromkeys(("step_product", "step_urn", "step_edge"), n_steps),
-        **dict.fromkeys(("slot_lane", "slot_key", "twin_row", "twin_original"), n_slots),
+        **dict.fromkeys(("slot_lane", "slot_key", "twin_row", "twin_original", "n_pieces"), n_slots),
         **dict.fromkeys(("group_start", "twin_start"), rows.n_tiles + 1),
-        **dict.fromkeys(("tree_scope", "tree_parent", "tree_first_child"), net.max_steps),
+        **{name: net.max_steps for name in Walk.FIELDS if name.startswith("tree_")},
+        step_odds=n_slots * net.max_steps * net.is_fixed,
         bucket_slot=BUCKETS_PER_ROW * n_slots,
         **dict.fromkeys(("group_product", "group_lanes"), n_slots * net.max_steps + 1),
     )
-    # A blind proposal is one piece, which changes every step.
+    walk.grid = aligned_zeros(rows.n_tiles * (net.max_steps + 1) * GRID_ROW * net.is_fixed, np.int32)
+    # A blind proposal changes every step.
     walk.changed_step = np.tile(np.arange(net.max_steps, dtype=np.int32), n_slots)
     walk.n_changes = np.full(n_slots, net.max_steps, np.int32)
-    walk.piece_end = np.full(n_slots * net.max_steps, net.max_steps, np.int32)
-    walk.piece_steps, walk.piece_log_ratio = PIECE_STEPS, np.zeros(n_slots * net.max_steps)
-    walk.step_is_blind, walk.step_is_kept = np.zeros((2, n_steps), np.uint8)
+    walk.piece_steps, walk.slot_log_ratio = PIECE_STEPS, np.zeros(n_slots)
+    walk.step_is_blind = np.zeros(n_steps, np.uint8)
     walk.slot_has_unborn = np.ones(n_slots, np.int32)
     walk.slot_log_prob = np.zeros(n_slots)
     return walk

@@ -104,16 +104,16 @@ def _visit_wrongly(net, table, rows, values, paths, walk, tally, job):
     walk.stop, walk.batch_size, walk.log_prob = first + 1, 1, 0.0
     if job.fault == CACHED_LIKELIHOOD:
         # A proposal that must be refused reveals the old path's likelihood, which the ratio then cancels.
-        walk.piece_log_ratio[0] = -math.inf
+        walk.slot_log_ratio[0] = -math.inf
         reassign_rows(net, table, rows, values, paths, walk)
-        walk.piece_log_ratio[0] = walk.log_prob / math.log(2.0) - job.cached[row]
+        walk.slot_log_ratio[0] = walk.log_prob / math.log(2.0) - job.cached[row]
         walk.cursor, walk.log_prob = first, 0.0
     n_accepted, n_products = walk.n_accepted, net.n_products
     walk.is_threaded = job.fault == UNCORRECTED_BIRTHS
     status = reassign_rows(net, table, rows, values, paths, walk)
     if status == NEEDS_PROPOSALS:
         propose_tiles(net, rows, values, walk)
-        walk.piece_log_ratio[0] = math.inf
+        walk.slot_log_ratio[0] = math.inf
         status = reassign_rows(net, table, rows, values, paths, walk)
     if walk.n_accepted > n_accepted:
         job.cached[row] = walk.log_prob / math.log(2.0)

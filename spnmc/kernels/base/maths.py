@@ -25,13 +25,26 @@ def split(x: Vec) -> tuple[Vec, Vec]:
 
 
 @inline
-def log2(x: Vec) -> Vec:
-    """For float32: log m = 2 (s + s^3/3 + s^5/5 + ...), where s = (m - 1) / (m + 1)."""
-    mantissa, exponent = split(x)
-    s = (mantissa - 1.0) / (mantissa + 1.0)
+def _log2_series(s: Vec, exponent: Vec) -> Vec:
+    """exponent + log2 m, by log m = 2 (s + s^3/3 + s^5/5 + ...), where s = (m - 1) / (m + 1)."""
     square = s * s
     series = fma(fma(square, 2 * LOG2_E / 7, 2 * LOG2_E / 5), square, 2 * LOG2_E / 3)
     return fma(fma(series, square, 2 * LOG2_E), s, exponent)
+
+
+@inline
+def log2(x: Vec) -> Vec:
+    """For float32."""
+    mantissa, exponent = split(x)
+    return _log2_series((mantissa - 1.0) / (mantissa + 1.0), exponent)
+
+
+@inline
+def log2_of_ratio(top: Vec, bottom: Vec) -> Vec:
+    """For positive float32, with one division. The difference of their bits gives the exponent."""
+    exponent = (reinterpret(top) - reinterpret(bottom) + 2**22) >> 23
+    near = reinterpret(reinterpret(top) - (exponent << 23))
+    return _log2_series((near - bottom) / (near + bottom), to_float32(exponent))
 
 
 @inline

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from spnmc.kernels.base.jit import inline, routine
+from spnmc.kernels.base.simd import Vec, fma, lane_places, to_float32
 
 Stream = Any  # a struct with a `random_state`
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # unsigned, since LLVM assumes that signed numbers never wrap
@@ -34,6 +35,22 @@ def _fraction(bits: Any) -> float:
 def uniform(stream: Stream) -> float:
     """Strictly between 0 and 1."""
     return _fraction(random_bits(stream))
+
+
+@inline
+def _scramble_lanes(bits: Vec) -> Vec:
+    """MurmurHash3's finaliser, a bijection of 32 bits."""
+    bits = (bits ^ (bits >> 16 & 0xFFFF)) * np.int32(0x85EBCA6B - 2**32)
+    bits = (bits ^ (bits >> 13 & 0x7FFFF)) * np.int32(0xC2B2AE35 - 2**32)
+    return bits ^ (bits >> 16 & 0xFFFF)
+
+
+@inline
+def uniform_lanes(stream: Stream) -> Vec:
+    """A float32 for each lane, strictly between 0 and 1: its number, scrambled under two random keys."""
+    keys = np.int64(random_bits(stream))
+    bits = _scramble_lanes(_scramble_lanes(lane_places() + np.int32(keys)) + np.int32(keys >> 32))
+    return fma(to_float32(bits & 2**23 - 1), 2.0**-23, 2.0**-24)
 
 
 @routine

@@ -14,7 +14,7 @@ from numba import extending, types
 from numba.extending import lower_builtin, models, register_model
 
 from spnmc.kernels.base.internals import AbstractTemplate, declare_function, infer_global, processor
-from spnmc.kernels.base.struct import CHUNK, LANES
+from spnmc.kernels.base.struct import CHUNK, HALF, LANES
 
 Vec = Any  # a vector, as kernels annotate it
 intrinsic: Any = extending.intrinsic  # Numba's annotations would have callers pass `typing` too
@@ -84,6 +84,7 @@ for _symbol, _floats, _ints in [
     (operator.imul, "fmul", "mul"),
     (operator.truediv, "fdiv", "sdiv"),
     (operator.and_, "", "and_"),
+    (operator.xor, "", "xor"),
     (operator.rshift, "", "ashr"),
     (operator.lshift, "", "shl"),
     (operator.eq, "", "=="),
@@ -139,6 +140,7 @@ def _converter(dtype: types.Float) -> Callable[..., Vec]:
 
 load_lanes, load_chunk, load_quad = _loader(LANES), _loader(CHUNK), _loader(4)
 fill_lanes, fill_chunk = _filler(LANES), _filler(CHUNK)
+load_half, fill_half = _loader(HALF), _filler(HALF)
 to_float32, to_float64 = _converter(types.float32), _converter(types.float64)
 
 
@@ -207,7 +209,7 @@ def _counter(width: int) -> Callable[..., Vec]:
     return intrinsic(places)
 
 
-lane_places, chunk_places = _counter(LANES), _counter(CHUNK)  # 0, 1, 2, ... as int32
+lane_places, chunk_places, half_places = map(_counter, (LANES, CHUNK, HALF))  # 0, 1, 2, ... as int32
 
 
 def _permute_register(builder: Any, source: Any, places: Any) -> Any:
@@ -220,18 +222,19 @@ def _permute_register(builder: Any, source: Any, places: Any) -> Any:
 
 @intrinsic
 def permute(typing: Any, vector: Any, places: Any) -> Any:
-    """vector[places], for lanes. LLVM finds x86's shuffles only if it is spelled register by register."""
+    """vector[places], with a place for each lane. LLVM finds x86's shuffles only register by register."""
 
     def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
         features = processor(context).features.split(",")
-        width = 16 if "+avx512f" in features else 8 if "+avx2" in features else LANES
+        width = min(16 if "+avx512f" in features else 8 if "+avx2" in features else LANES, vector.width)
         registers, result = [list(range(first, first + width)) for first in range(0, LANES, width)], []
-        sources = [_shuffle(builder, args[0], register) for register in registers]
+        held_by = registers[: vector.width // width]
+        sources = [_shuffle(builder, args[0], register) for register in held_by]
         for register in registers:
             wanted = _shuffle(builder, args[1], register)
             within = builder.and_(wanted, wanted.type([width - 1] * width))
             chosen, *later = (_permute_register(builder, source, within) for source in sources)
-            for held, picked in zip(registers[1:], later, strict=True):
+            for held, picked in zip(held_by[1:], later, strict=True):
                 is_held = builder.icmp_signed(">=", wanted, wanted.type([held[0]] * width))
                 chosen = builder.select(is_held, picked, chosen)
             result.append(chosen)
@@ -242,7 +245,34 @@ def permute(typing: Any, vector: Any, places: Any) -> Any:
             ]
         return result[0]
 
-    return vector(vector, places), lower
+    return Vector(vector.dtype, LANES)(vector, places), lower
+
+
+@intrinsic
+def quad(typing: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
+    vector = Vector(first, 4)
+
+    def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        result = context.get_value_type(vector)(ir.Undefined)
+        for lane, value in enumerate(args):
+            result = builder.insert_element(result, value, _I32(lane))
+        return result
+
+    return vector(first, first, first, first), lower
+
+
+@intrinsic
+def running_totals(typing: Any, vector: Any) -> Any:
+    """The sum of a float vector up to each lane, inclusive."""
+
+    def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        sums, width, shift = args[0], vector.width, 1
+        while shift < width:
+            order = ir.VectorType(_I32, width)([width] * shift + list(range(width - shift)))
+            sums, shift = builder.fadd(sums, builder.shuffle_vector(sums, sums.type(None), order)), 2 * shift
+        return sums
+
+    return vector(vector), lower
 
 
 @intrinsic

@@ -6,33 +6,44 @@ branches that are easy to predict, so that the processor can overlap its turns.
 
 import numpy as np
 
-from spnmc.kernels.base.jit import routine
+from spnmc.kernels.base.jit import inline, routine
+from spnmc.kernels.base.simd import lowest_bit
 from spnmc.kernels.base.struct import LANES
 from spnmc.kernels.network.leaves import count_discrete, count_reals
 from spnmc.kernels.network.nodes import mark_vacant
 from spnmc.kernels.network.paths import first_step
-from spnmc.kernels.network.rows import lanes_of, tiles_of
+from spnmc.kernels.network.rows import tiles_of
 from spnmc.kernels.network.structs import Network, Rows, Walk
 from spnmc.kernels.network.urns import find_edge
 
 
+@inline
+def join_group(net: Network, walk: Walk, n_groups: int, product: int, lane: int) -> int:
+    """Returns how many groups there now are."""
+    lanes = net.product_lanes[product]
+    walk.group_product[n_groups], net.product_lanes[product] = product, lanes | 1 << lane
+    return n_groups + (lanes == 0)
+
+
+@inline
+def close_groups(net: Network, walk: Walk, tile: int, n_groups: int) -> None:
+    """Add the groups joined since the last call to the tile's."""
+    for group in range(walk.group_start[tile + 1], n_groups):
+        product = walk.group_product[group]
+        walk.group_lanes[group], net.product_lanes[product] = net.product_lanes[product], 0
+    walk.group_start[tile + 1] = n_groups
+
+
 @routine
 def group_steps(net: Network, rows: Rows, walk: Walk) -> None:
-    n_groups = 0
     for tile in range(tiles_of(rows.n_rows)):
+        walk.group_start[tile + 1] = n_groups = walk.group_start[tile]
         for depth in range(net.max_steps):
-            first_group = n_groups
             for slot in range(tile * LANES, min(tile * LANES + LANES, rows.n_rows)):
                 if depth < walk.path_length[2 * slot]:
                     product = walk.step_product[first_step(net, 2 * slot) + depth]
-                    lanes = net.product_lanes[product]
-                    walk.group_product[n_groups] = product
-                    net.product_lanes[product] = lanes | lanes_of(slot)[1]
-                    n_groups += lanes == 0
-            for group in range(first_group, n_groups):
-                product = walk.group_product[group]
-                walk.group_lanes[group], net.product_lanes[product] = net.product_lanes[product], 0
-        walk.group_start[tile + 1] = n_groups
+                    n_groups = join_group(net, walk, n_groups, product, slot & LANES - 1)
+            close_groups(net, walk, tile, n_groups)
 
 
 @routine
@@ -44,10 +55,11 @@ def count_groups(net: Network, rows: Rows, walk: Walk, sign: int) -> None:
             count_discrete(net, rows, tile, walk.group_lanes[group], product, sign)
             if net.product_count[product] == 0:
                 mark_vacant(net, product)
-    for slot in range(rows.n_rows if net.has_reals else 0):
-        first = first_step(net, 2 * slot)
-        for step in range(first, first + walk.path_length[2 * slot]):
-            count_reals(net, rows, slot, walk.step_product[step], np.float64(sign))
+        for group in range(walk.group_start[tile], walk.group_start[tile + 1] if net.has_reals else 0):
+            product, lanes = walk.group_product[group], walk.group_lanes[group] & 2**LANES - 1
+            while lanes:
+                count_reals(net, rows, tile * LANES + lowest_bit(lanes), product, np.float64(sign))
+                lanes &= lanes - 1
 
 
 @routine

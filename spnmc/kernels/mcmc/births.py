@@ -1,15 +1,20 @@
 """Finish a proposal from the live urns: choose among vacant products, and give birth to new ones."""
 
 import math
-from typing import Any
 
-from spnmc.kernels.base.jit import routine
+from spnmc.kernels.base.jit import inline, routine
 from spnmc.kernels.base.rng import uniform
-from spnmc.kernels.network.nodes import add_product, add_random_partition, mark_vacant, members_of
+from spnmc.kernels.network.nodes import (
+    add_product,
+    add_random_partition,
+    mark_vacant,
+    members_of,
+    release_product,
+)
 from spnmc.kernels.network.paths import begin_path, first_step, take_step
 from spnmc.kernels.network.rows import gather_product
 from spnmc.kernels.network.structs import NONE, Network, Rows, Walk
-from spnmc.kernels.network.urns import count_at, find_edge, urn_total
+from spnmc.kernels.network.urns import count_at, drop_edge, find_edge, urn_total
 from spnmc.kernels.passes.downward import draw_template
 
 
@@ -36,6 +41,12 @@ def scan_vacant(net: Network, urn: int, partition: int, threshold: float) -> tup
                 return weight, product
         product = net.product_next_vacant[product]
     return weight + alpha * unused * (1.0 if net.is_open else net.partition_weight[partition]), NONE
+
+
+@inline
+def vacant_weight(net: Network, urn: int, product: int) -> float:
+    """What the urn gives to all the products that the proposal could not tell from this one."""
+    return scan_vacant(net, urn, net.product_partition[product], math.inf)[0]
 
 
 @routine
@@ -76,8 +87,14 @@ def break_stick(net: Network, product: int) -> None:
     net.scope_unused[scope] = max(net.scope_unused[scope] * math.exp(log_kept), 1e-300)
 
 
+@inline
+def break_sticks(net: Network, first_newborn: int) -> None:
+    for product in range(first_newborn, first_newborn if net.in_tree_model else net.n_products):
+        break_stick(net, product)
+
+
 @routine
-def _resolve(net: Network, urn: int, template: int) -> int:
+def resolve(net: Network, urn: int, template: int) -> int:
     """One of the vacant or unborn products that a proposal's template, or NONE, stands for."""
     partition = NONE if template == NONE else net.product_partition[template]
     weight, _ = scan_vacant(net, urn, partition, math.inf)
@@ -89,17 +106,13 @@ def _resolve(net: Network, urn: int, template: int) -> int:
 
 
 @routine
-def complete_piece(net: Network, walk: Walk, path: int, steps: Any, n_steps: int) -> None:
-    """Put a real product at these steps of a proposal in a fixed network."""
-    first = first_step(net, path)
-    for entry in range(n_steps):
-        step = first + steps[entry]
-        if net.product_is_template[walk.step_product[step]]:
-            walk.step_product[step] = product = _resolve(net, walk.step_urn[step], walk.step_product[step])
-            for child in range(net.product_n_urns[product]):
-                walk.step_urn[first + walk.tree_first_child[steps[entry]] + child] = (
-                    net.product_urn[product] + child
-                )
+def drop_if_empty(net: Network, urn: int, place: int) -> None:
+    """An edge, and then its product."""
+    product = net.edge_product[net.urn_start[urn] + place]
+    if count_at(net, urn, place) == 0:
+        drop_edge(net, urn, place)
+        if net.product_count[product] == 0:
+            release_product(net, product)
 
 
 @routine
@@ -119,7 +132,7 @@ def complete_path(net: Network, rows: Rows, walk: Walk, slot: int, path: int) ->
             product = walk.step_product[proposed]
             proposed += 1
             if product == NONE or net.product_is_template[product]:
-                product = _resolve(net, urn, product)
+                product = resolve(net, urn, product)
         if net.is_open:
             gather_product(net, rows, slot, product)
         take_step(net, walk, path, step, product)

@@ -7,7 +7,8 @@ step, or just below it.
 
 from spnmc.kernels.base.jit import inline, kernel, routine
 from spnmc.kernels.base.struct import Bytes, Float64s, Int32s, Struct
-from spnmc.kernels.mcmc.trials import add_trial, count_row, log_normaliser, mark_totals, pool_leaves
+from spnmc.kernels.mcmc.trials import add_trial, log_normaliser, mark_totals, pool_leaves
+from spnmc.kernels.network.leaves import count_row
 from spnmc.kernels.network.nodes import add_product, children_of, has_room, members_of
 from spnmc.kernels.network.paths import store_product, stored_product
 from spnmc.kernels.network.rows import gather_all, load_tile

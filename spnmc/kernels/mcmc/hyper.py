@@ -26,7 +26,10 @@ def draw_tables(stream: Stream, strength: float, n_rows: int) -> int:
         tables += uniform(stream) * (strength + earlier) < strength
         earlier += 1.0
     while earlier < n_rows:
-        reached = earlier + np.floor(-math.log(uniform(stream)) / math.log1p(strength / earlier))
+        share = uniform(stream)
+        if (1.0 - share) * earlier > (n_rows - earlier) * strength:
+            break  # the skip is past the last row, as bounds on its logarithms show
+        reached = earlier + np.floor(-math.log(share) / math.log1p(strength / earlier))
         tables += reached < n_rows and uniform(stream) * (strength + reached) < strength + earlier
         earlier = reached + 1.0
     return tables

@@ -1,149 +1,163 @@
-"""Proposals on a fixed tree of regions, where step i of every path has the same scope.
+"""Proposals on a fixed tree of regions.
 
 A step is *changed* if the two paths differ in its product or its parent's. Steps with the same product in
-both cut the changes into groups, and both p and q factorise over those. So each *piece*, of one or more
-groups, is accepted or rejected alone, and a long path is accepted as readily as a short one.
+both cut the changes into stretches, and both p and q factorise over those. So each *piece*, of one or more
+stretches, is accepted or rejected alone, and a long path is accepted as readily as a short one.
 """
 
-import math
+from typing import Any
 
 import numpy as np
 
 from spnmc.kernels.base.jit import inline, routine
-from spnmc.kernels.base.simd import load_chunk, lowest_bit, rarely, shifted, to_bits
-from spnmc.kernels.base.struct import CHUNK, LANES
-from spnmc.kernels.network.nodes import children_of, first_partition
-from spnmc.kernels.network.paths import first_step
-from spnmc.kernels.network.structs import ROOT, Network, Values, Walk
-from spnmc.kernels.passes.downward import draw_product, fill_shares, step_chance
+from spnmc.kernels.base.rng import uniform_lanes
+from spnmc.kernels.base.simd import (
+    count_bits,
+    fill_lanes,
+    lane_places,
+    load_lanes,
+    lowest_bit,
+    select,
+    shifted,
+    store,
+    to_bits,
+)
+from spnmc.kernels.base.struct import LANES
+from spnmc.kernels.mcmc.grid import FIRST, NEW, NEW_EDGE, NEXT, OLD, OLD_EDGE, cell_of, odds_of
+from spnmc.kernels.network.structs import GRID_ROW, NONE, Network, Values, Walk
+from spnmc.kernels.network.urns import find_edge
+from spnmc.kernels.passes.downward import (
+    draw_edge,
+    draw_from_mixture,
+    draw_lanes_from_mixture,
+    scan_quad,
+    step_chance,
+)
 from spnmc.kernels.passes.patterns import lane_in
 
 ROWS_PER_STEP = 512  # of a piece: in a long table, long ones are accepted anyway
+LANES_WORTH_A_VECTOR = 4  # that draw from a scope's shared mixture
 
 
 @routine
-def list_steps(net: Network, walk: Walk) -> None:
-    """The tree, in the order of a path."""
-    walk.tree_scope[0], depth, end = ROOT, 0, 1
-    while depth < end:
-        children, n_children = children_of(net, first_partition(net, walk.tree_scope[depth]))
-        walk.tree_first_child[depth] = end
-        for child in range(n_children):
-            walk.tree_scope[end], walk.tree_parent[end] = children[child], depth
-            end += 1
-        depth += 1
-    walk.n_steps = end
+def _try_first_edges(
+    net: Network, values: Values, walk: Walk, base: int, step: int, first: int, last: int
+) -> int:
+    """Most draws end at one of an urn's first four edges, which takes no branch. Returns the lanes left."""
+    here, above = cell_of(net, walk, base, step), cell_of(net, walk, base, walk.tree_parent[step])
+    child, starts, sizes = walk.tree_child[step], shifted(here, NEW_EDGE), values.lane_edges
+    for lane in range(first, last):  # in short loops, whose turns the processor overlaps
+        urn = net.product_urn[above[NEW + lane]] + child
+        starts[lane], sizes[lane] = net.urn_start[urn], net.urn_size[urn]
+        values.threshold[lane] = values.uniform[lane] * values.urn_value[urn * LANES + values.pattern[lane]]
+    for lane in range(first, last):
+        value = shifted(values.product_value, values.pattern[lane])
+        values.lane_place[lane] = scan_quad(net, value, starts[lane], values.threshold[lane])[0]
+    for lane in range(first, last):
+        here[NEW_EDGE + lane] = edge = starts[lane] + values.lane_place[lane]
+        here[NEW + lane] = net.edge_product[edge]
+    place = load_lanes(values.lane_place, 0)
+    return ~to_bits((place < load_lanes(sizes, 0)) & (place < 4)) & (1 << last) - (1 << first)
 
 
 @routine
-def _try_first_edges(net: Network, values: Values, walk: Walk, first: int, last: int, depth: int) -> int:
-    """Most draws end at an urn's first edge. Trying that takes no branch. Counts the slots left pending."""
-    scope, parent, n_pending = walk.tree_scope[depth], walk.tree_parent[depth], 0
-    child, stride, new = (
-        depth - walk.tree_first_child[parent],
-        first_step(net, 2),
-        first_step(net, 2 * first + 1),
-    )
-    above, products = shifted(walk.step_product, parent), shifted(walk.step_product, depth)
-    urns, places = shifted(walk.step_urn, depth), shifted(walk.step_edge, depth)
-    for slot in range(first, last):
-        urns[new] = urn = net.product_urn[above[new]] + child if depth else ROOT
-        start, pattern = net.urn_start[urn], lane_in(values, scope, walk.slot_lane[slot])
-        products[new], places[new] = net.edge_product[start], 0
-        weight = np.float32(net.edge_count[start]) * values.product_value[products[new] * LANES + pattern]
-        threshold = values.uniform[slot - first] * values.urn_value[urn * LANES + pattern]
-        values.pending[n_pending] = slot
-        n_pending += not ((weight > threshold) & (net.urn_size[urn] > 0))
-        new += stride
-    return n_pending
-
-
-@routine
-def _draw_steps(net: Network, values: Values, walk: Walk, first: int, last: int, depth: int) -> None:
-    fill_shares(values, values.uniform)
-    scope = walk.tree_scope[depth]
-    for entry in range(_try_first_edges(net, values, walk, first, last, depth)):
-        slot = values.pending[entry]
-        step, lane = first_step(net, 2 * slot + 1) + depth, walk.slot_lane[slot]
-        product, place = draw_product(
-            net, values, scope, lane, walk.step_urn[step], values.uniform[slot - first]
+def _draw_past_edges(net: Network, values: Values, walk: Walk, base: int, step: int, lanes: int) -> None:
+    here, above = cell_of(net, walk, base, step), cell_of(net, walk, base, walk.tree_parent[step])
+    scope, shares = walk.tree_scope[step], uniform_lanes(values)
+    in_own_lanes = lanes & ~to_bits(load_lanes(values.pattern, 0) == lane_places()) == 0
+    at_once = count_bits(lanes) >= LANES_WORTH_A_VECTOR and in_own_lanes and not net.in_tree_model
+    store(values.threshold, 0, shares)
+    if at_once:
+        store(values.lane_place, 0, draw_lanes_from_mixture(net, values, scope, shares))
+    while lanes:
+        lane, lanes = lowest_bit(lanes), lanes & lanes - 1
+        product = values.lane_place[lane]
+        if not at_once:
+            product = draw_from_mixture(net, values, scope, values.pattern[lane], values.threshold[lane])
+        urn = net.product_urn[above[NEW + lane]] + walk.tree_child[step]
+        place = find_edge(net, urn, product)
+        here[NEW + lane], here[NEW_EDGE + lane] = (
+            product,
+            NONE if place == NONE else net.urn_start[urn] + place,
         )
-        walk.step_edge[step], walk.step_product[step] = place, product
-        walk.slot_has_unborn[slot] |= net.product_is_template[product]
+
+
+@routine
+def _draw_step(net: Network, values: Values, walk: Walk, base: int, step: int, first: int, last: int) -> None:
+    """For these lanes of the tile that starts at slot `base`."""
+    here, above = cell_of(net, walk, base, step), cell_of(net, walk, base, walk.tree_parent[step])
+    scope, slot_lane = walk.tree_scope[step], shifted(walk.slot_lane, base)
+    store(values.uniform, 0, uniform_lanes(values))
+    if base + last <= walk.n_distinct:
+        store(values.pattern, 0, load_lanes(values.lane_shift, scope * LANES) + lane_places())
+    else:
+        for lane in range(first, last):
+            values.pattern[lane] = lane_in(values, scope, slot_lane[lane])
+    pending = _try_first_edges(net, values, walk, base, step, first, last)
+    past_edges = pending & to_bits(load_lanes(values.lane_edges, 0) < 5)
+    pending -= past_edges
+    while pending:
+        lane, pending = lowest_bit(pending), pending & pending - 1
+        urn = net.product_urn[above[NEW + lane]] + walk.tree_child[step]
+        place = draw_edge(net, values, scope, values.pattern[lane], urn, values.uniform[lane])
+        here[NEW_EDGE + lane] = edge = net.urn_start[urn] + max(place, 0)
+        here[NEW + lane] = net.edge_product[edge]
+        past_edges |= (place == NONE) << lane
+    if past_edges:
+        _draw_past_edges(net, values, walk, base, step, past_edges)
+
+
+@routine
+def _weigh_changes(net: Network, values: Values, walk: Walk, base: int, step: int, lanes: int) -> None:
+    here, above = cell_of(net, walk, base, step), cell_of(net, walk, base, walk.tree_parent[step])
+    scope, child, odds = walk.tree_scope[step], walk.tree_child[step], odds_of(net, walk, base)
+    while lanes:
+        lane, lanes = lowest_bit(lanes), lanes & lanes - 1
+        pattern, edge = values.pattern[lane], here[NEW_EDGE + lane]
+        urn, count = net.product_urn[above[OLD + lane]] + child, net.edge_count[here[OLD_EDGE + lane]]
+        old_part, old_whole = step_chance(net, values, scope, pattern, urn, here[OLD + lane], count)
+        urn, count = net.product_urn[above[NEW + lane]] + child, net.edge_count[max(edge, 0)] * (edge >= 0)
+        new_part, new_whole = step_chance(net, values, scope, pattern, urn, here[NEW + lane], count)
+        odds[step * LANES + lane] = (old_part * new_whole) / (new_part * old_whole)
 
 
 @inline
-def _list_changes(net: Network, walk: Walk, slot: int) -> int:
-    """A chunk of steps at a time. A row with no path changes them all."""
-    old, new, n_changes = first_step(net, 2 * slot), first_step(net, 2 * slot + 1), 0
-    steps, is_seated = shifted(walk.changed_step, slot * net.max_steps), walk.path_length[2 * slot] > 0
-    for first in range(0, walk.n_steps, CHUNK):
-        kept = to_bits(
-            load_chunk(walk.step_product, old + first) == load_chunk(walk.step_product, new + first)
-        )
-        same = kept & to_bits(
-            load_chunk(walk.step_urn, old + first) == load_chunk(walk.step_urn, new + first)
-        )
-        changed = (1 << min(walk.n_steps - first, CHUNK)) - 1 & ~(same * is_seated)
-        while changed:
-            steps[n_changes] = step = first + lowest_bit(changed)
-            walk.step_is_kept[old + step] = walk.step_is_kept[new + step] = kept >> step - first & is_seated
-            n_changes, changed = n_changes + 1, changed & changed - 1
-    return n_changes
-
-
-@routine
-def _cut_into_pieces(net: Network, values: Values, walk: Walk, slot: int, fewest: int) -> None:
-    """Sort the changed steps by group, parents first, and end a piece once it has the fewest of them."""
-    steps, ends = (
-        shifted(walk.changed_step, slot * net.max_steps),
-        shifted(walk.piece_end, slot * net.max_steps),
-    )
-    old, new, n_changes = first_step(net, 2 * slot), first_step(net, 2 * slot + 1), walk.n_changes[slot]
-    listed, top, place = values.step_list, values.step_top, values.top_place
-    for entry in range(n_changes):
-        listed[entry] = step = steps[entry]
-        is_top = walk.step_urn[old + step] == walk.step_urn[new + step]
-        top[step], place[entry] = entry if is_top else top[walk.tree_parent[step]], 0
-        place[top[step]] += 1
-    first = end = 0
-    for entry in range(n_changes):
-        place[entry], end = end, end + place[entry]
-        ends[first] = end
-        first = end if (end - first >= fewest) & (n_changes - end >= fewest) else first
-    for entry in range(n_changes):
-        steps[place[top[listed[entry]]]] = listed[entry]
-        place[top[listed[entry]]] += 1
-
-
-@routine
-def _weigh_pieces(net: Network, values: Values, walk: Walk, slot: int) -> None:
-    old, new, lane = first_step(net, 2 * slot), first_step(net, 2 * slot + 1), walk.slot_lane[slot]
-    start = first = slot * net.max_steps
-    while first < start + walk.n_changes[slot]:
-        odds, logarithm, last = 1.0, 0.0, start + walk.piece_end[first]
-        for entry in range(first, last):
-            step = walk.changed_step[entry]
-            scope = walk.tree_scope[step]
-            pattern = lane_in(values, scope, lane)
-            old_part, old_whole = step_chance(net, values, walk, scope, pattern, old + step)
-            new_part, new_whole = step_chance(net, values, walk, scope, pattern, new + step)
-            odds *= (old_part * new_whole) / (new_part * old_whole)
-            if rarely(not 1e-150 < odds < 1e150):
-                odds, logarithm = 1.0, logarithm + math.log2(odds)
-        walk.piece_log_ratio[first], first = logarithm + math.log2(odds), last
+def _append_to_pieces(values: Values, cells: Any, step: int, lanes: int) -> None:
+    while lanes:
+        lane, lanes = lowest_bit(lanes), lanes & lanes - 1
+        end = shifted(values.piece_end, values.step_piece[step * LANES + lane] * LANES + lane)
+        cells[end[0]], end[0] = step, step * GRID_ROW + NEXT + lane
+        cells[step * GRID_ROW + NEXT + lane] = NONE
 
 
 @routine
 def propose_pieces(net: Network, values: Values, walk: Walk, first: int, last: int) -> None:
-    """Step by step across the slots, which visit the same scope and so the same memory."""
-    for depth in range(walk.n_steps):
-        _draw_steps(net, values, walk, first, last, depth)
-    fewest = max(walk.piece_steps, walk.span // ROWS_PER_STEP)
-    for slot in range(first, last):
-        walk.path_length[2 * slot + 1] = walk.n_steps
-        walk.piece_end[slot * net.max_steps] = walk.n_changes[slot] = _list_changes(net, walk, slot)
-        if walk.path_length[2 * slot]:
-            if walk.n_changes[slot] >= 2 * fewest:
-                _cut_into_pieces(net, values, walk, slot, fewest)
-            _weigh_pieces(net, values, walk, slot)
+    """For slots of one tile, step by step, since there they visit the same scope and so the same memory.
+
+    Depth first, a stretch opens a piece if the fewest changes have passed since the last one was opened.
+    """
+    base, fewest = first & -LANES, max(walk.piece_steps, walk.span // ROWS_PER_STEP)
+    cells, lanes = cell_of(net, walk, base, 0), (1 << last - base) - (1 << first - base)
+    seated, zero = to_bits(load_lanes(cells, OLD) > NONE), fill_lanes(np.int32(0))
+    n_pieces, n_changes, opened_at = zero, zero, zero - fewest
+    for place in range(walk.n_steps):
+        step = walk.tree_order[place]
+        _draw_step(net, values, walk, base, step, first - base, last - base)
+        here, above = shifted(cells, step * GRID_ROW), shifted(cells, walk.tree_parent[step] * GRID_ROW)
+        is_below_kept = load_lanes(above, OLD) == load_lanes(above, NEW)
+        is_moved = select(load_lanes(here, OLD) == load_lanes(here, NEW), zero, 1)
+        opens = is_below_kept & (is_moved > 0) & (n_changes - opened_at > fewest - 1)
+        n_pieces, opened_at = select(opens, n_pieces + 1, n_pieces), select(opens, n_changes, opened_at)
+        inherited = load_lanes(values.step_piece, max(walk.tree_parent[step], 0) * LANES)
+        store(values.step_piece, step * LANES, select(is_below_kept, n_pieces - 1, inherited))
+        store(values.piece_end, place * LANES, lane_places() + (place * GRID_ROW + FIRST))
+        is_changed = select(is_below_kept, is_moved, 1)
+        n_changes += is_changed
+        changed = to_bits(is_changed > 0) & lanes
+        _append_to_pieces(values, cells, step, changed)
+        _weigh_changes(net, values, walk, base, step, changed & seated)
+    store(values.lane_place, 0, n_pieces)
+    store(values.lane_edges, 0, n_changes)
+    for lane in range(first - base, last - base):
+        walk.n_pieces[base + lane] = values.lane_place[lane]
+        walk.n_changes[base + lane] = values.lane_edges[lane]

@@ -5,15 +5,15 @@ import math
 import numpy as np
 
 from spnmc.kernels.base.jit import inline, kernel, routine
-from spnmc.kernels.base.rng import scramble, uniform
+from spnmc.kernels.base.rng import scramble
 from spnmc.kernels.base.simd import claim, rarely, shifted
 from spnmc.kernels.base.struct import LANES
 from spnmc.kernels.mcmc.pieces import propose_pieces
 from spnmc.kernels.network.paths import begin_path, first_step, take_step
 from spnmc.kernels.network.rows import tiles_of
 from spnmc.kernels.network.structs import NONE, Network, Rows, Values, Walk
+from spnmc.kernels.network.urns import count_at
 from spnmc.kernels.passes.downward import draw_product, step_chance
-from spnmc.kernels.passes.patterns import lane_in
 from spnmc.kernels.passes.upward import evaluate_shared, upward
 
 
@@ -53,21 +53,22 @@ def _proposal_chance(net: Network, values: Values, walk: Walk, slot: int, path: 
     for entry in range(min(walk.n_changes[slot], walk.path_length[path])):
         step = first_step(net, path) + steps[entry]
         if not walk.step_is_blind[step]:
-            scope = net.urn_scope[walk.step_urn[step]]
-            part, whole = step_chance(net, values, walk, scope, lane_in(values, scope, lane), step)
+            urn, product = walk.step_urn[step], walk.step_product[step]
+            count = count_at(net, urn, walk.step_edge[step])
+            part, whole = step_chance(net, values, net.urn_scope[urn], lane, urn, product, count)
             chance, logarithm = fold(chance * (part / whole), logarithm)
     return chance, logarithm
 
 
 @routine
 def _propose_path(net: Network, values: Values, walk: Walk, slot: int) -> None:
-    """In one piece."""
+    """On a graph of regions, or under random partitions."""
     path, depth = 2 * slot + 1, 0
     first = begin_path(net, walk, path)
     while depth < walk.path_length[path]:
         step = first + depth
         lane, urn = walk.slot_lane[slot], walk.step_urn[step]
-        product, place = draw_product(net, values, net.urn_scope[urn], lane, urn, uniform(values))
+        product, place = draw_product(net, values, lane, urn)
         walk.step_edge[step] = place
         walk.slot_has_unborn[slot] |= product == NONE or net.product_is_template[product] != 0
         take_step(net, walk, path, step, product)
@@ -75,13 +76,12 @@ def _propose_path(net: Network, values: Values, walk: Walk, slot: int) -> None:
     _list_changes(net, walk, slot)
     old, log_old = _proposal_chance(net, values, walk, slot, 2 * slot)
     new, log_new = _proposal_chance(net, values, walk, slot, path)
-    walk.piece_end[slot * net.max_steps] = walk.n_changes[slot]
-    walk.piece_log_ratio[slot * net.max_steps] = log_old - log_new + math.log2(old / new)
+    walk.slot_log_ratio[slot] = log_old - log_new + math.log2(old / new)
 
 
 @routine
 def _propose_slots(net: Network, values: Values, walk: Walk, first: int, last: int) -> None:
-    """For up to LANES slots, whose rows are among the lanes of `values`."""
+    """For slots of one tile, whose rows are among the lanes of `values`."""
     for slot in range(first, last):
         walk.slot_has_unborn[slot] = 0
         walk.slot_log_prob[slot] = values.log_prob[walk.slot_lane[slot]]
@@ -98,8 +98,11 @@ def _propose_tile(net: Network, rows: Rows, values: Values, walk: Walk, tile: in
     # A stream for each tile, so that the result does not depend on which thread took it.
     values.random_state = np.int64(scramble(walk.batch_seed + tile))  # type: ignore[assignment]
     _propose_slots(net, values, walk, tile * LANES, min(tile * LANES + LANES, walk.n_distinct))
-    for first in range(walk.twin_start[tile], walk.twin_start[tile + 1], LANES):
-        _propose_slots(net, values, walk, first, min(first + LANES, walk.twin_start[tile + 1]))
+    first, end = walk.twin_start[tile], walk.twin_start[tile + 1]
+    while first < end:
+        last = min((first | LANES - 1) + 1, end)
+        _propose_slots(net, values, walk, first, last)
+        first = last
 
 
 @routine

@@ -6,12 +6,13 @@ each row is then settled in turn. No proposal depends on its own row's path, so 
 
 import numpy as np
 
-from spnmc.kernels.base.jit import kernel, routine
+from spnmc.kernels.base.jit import inline, kernel, routine
 from spnmc.kernels.base.rng import random_bits
 from spnmc.kernels.mcmc.batch import count_groups, group_steps, put_back, take_out
-from spnmc.kernels.mcmc.pieces import list_steps
+from spnmc.kernels.mcmc.grid import count_grid, list_steps, read_grid
 from spnmc.kernels.mcmc.propose import propose_unclaimed
 from spnmc.kernels.mcmc.settle import settle_row
+from spnmc.kernels.mcmc.settle_pieces import settle_pieces
 from spnmc.kernels.mcmc.twins import order_twins
 from spnmc.kernels.network.nodes import has_room
 from spnmc.kernels.network.paths import first_step, prefetch_path, read_path
@@ -35,6 +36,11 @@ from spnmc.kernels.passes.upward import freeze
 BETWEEN_BATCHES, HELD_OUT, SETTLING = 0, 1, 2
 
 
+@inline
+def _has_grid(net: Network, walk: Walk) -> bool:
+    return net.is_fixed != 0 and walk.is_blind == 0
+
+
 @routine
 def _load_batch(net: Network, table: CellArrays, rows: Rows, paths: Paths, walk: Walk) -> None:
     one_path = net.is_open and walk.is_blind  # its cost must not follow the size of the network
@@ -48,7 +54,7 @@ def _load_batch(net: Network, table: CellArrays, rows: Rows, paths: Paths, walk:
         load_tile(net, table, rows, tile)
         if not one_path:
             gather_all(net, rows, tile)
-    for slot in range(rows.n_rows):
+    for slot in range(0 if _has_grid(net, walk) else rows.n_rows):
         read_path(net, paths, rows.row[slot], walk, 2 * slot)
         for step in range(walk.path_length[2 * slot] if one_path else 0):
             gather_product(net, rows, slot, walk.step_product[first_step(net, 2 * slot) + step])
@@ -69,17 +75,21 @@ def reassign_rows(
     net: Network, table: CellArrays, rows: Rows, values: Values, paths: Paths, walk: Walk
 ) -> int:
     """Run batches until the cursor reaches `walk.stop`. After any other status, call it again."""
+    if net.is_fixed:
+        list_steps(net, walk)
     while walk.phase != BETWEEN_BATCHES or walk.cursor < walk.stop:
         if walk.phase == BETWEEN_BATCHES:
             _load_batch(net, table, rows, paths, walk)
             walk.n_settled, walk.phase = 0, SETTLING if walk.is_blind else HELD_OUT
             if not walk.is_blind:
-                take_out(net, rows, walk)
+                if net.is_fixed:
+                    read_grid(net, rows, paths, walk)
+                    count_grid(net, rows, walk, -1)
+                else:
+                    take_out(net, rows, walk)
                 for slot in range(rows.n_rows if net.is_open else 0):
                     read_path(net, paths, rows.row[slot], walk, 2 * slot)  # now its blind steps are known
                 freeze(net)
-                if net.is_fixed:
-                    list_steps(net, walk)
                 find_patterns(net, rows, tiles_of(walk.n_distinct))
                 walk.batch_seed = np.int64(random_bits(net))  # type: ignore[assignment]
                 walk.next_tile[0] = 0
@@ -87,12 +97,18 @@ def reassign_rows(
                     return NEEDS_PROPOSALS
                 propose_unclaimed(net, rows, values, walk)
         if walk.phase == HELD_OUT:
-            put_back(net, rows, walk)
+            if net.is_fixed:
+                count_grid(net, rows, walk, 1)
+            else:
+                put_back(net, rows, walk)
             walk.phase = SETTLING
         while walk.n_settled < rows.n_rows:
             if not has_room(net):
                 return NEEDS_ROOM
-            settle_row(net, rows, paths, walk, walk.n_settled)
+            if _has_grid(net, walk):
+                settle_pieces(net, rows, paths, walk, walk.n_settled)
+            else:
+                settle_row(net, rows, paths, walk, walk.n_settled)
             walk.n_settled += 1
         if not walk.is_blind:
             _forget_vacancies(net)

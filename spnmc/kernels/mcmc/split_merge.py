@@ -24,11 +24,17 @@ from spnmc.kernels.mcmc.groups import (
     tally_row,
     trial_of,
 )
-from spnmc.kernels.mcmc.trials import count_row, log_normaliser, log_rising, pool_leaves, predict_row
+from spnmc.kernels.mcmc.trials import compare_row, log_normaliser, log_rising, pool_leaves
+from spnmc.kernels.network.leaves import count_row
 from spnmc.kernels.network.nodes import release_product
 from spnmc.kernels.network.structs import DONE, NEEDS_ROOM, NONE, Network, Paths, Rows
 
-SUREST = 40.0  # log2 of the odds with which a row is dealt, at most
+SUREST = 2.0**40  # the odds with which a row is dealt, at most
+
+
+@inline
+def _bounded(odds: float) -> float:
+    return min(odds, SUREST) if odds > 1.0 / SUREST else 1.0 / SUREST
 
 
 @routine
@@ -53,12 +59,8 @@ def _deal(net: Network, rows: Rows, paths: Paths, group: Group, strength: float,
     `strength` is alpha times their whole beta. With a finite `floor`, rows go to the sides that they are on,
     until that logarithm has fallen below it.
     """
-    left, right, shared, log_chance = (
-        trial_of(group, STAYING),
-        trial_of(group, MOVING),
-        group.shared_rows,
-        0.0,
-    )
+    left, right, shared = trial_of(group, STAYING), trial_of(group, MOVING), group.shared_rows
+    chance, log_chance = 1.0, 0.0  # the first is moved into the second now and then
     for place in range(group.n_rows):
         row, side = group.row[place], group.side[place]
         if place >= 2:
@@ -67,23 +69,24 @@ def _deal(net: Network, rows: Rows, paths: Paths, group: Group, strength: float,
             group.side[other], side = side, group.side[other]
             n_left, n_right = net.product_count[left], net.product_count[right]
             above, each = 2 * neighbour_of(paths, group, row, ABOVE), strength / place
-            log_odds = math.log2((shared[above + 1] + each * n_right) / (shared[above] + each * n_left))
-            log_odds += predict_row(net, rows, row, right) - predict_row(net, rows, row, left)
+            odds = (shared[above + 1] + each * n_right) / (shared[above] + each * n_left)
             for child in range(net.product_n_urns[left]):
                 below, alpha = neighbour_of(paths, group, row, child), alpha_below(net, group, child)
                 unseen = alpha * net.product_beta[below]
-                odds = (shared[2 * below + 1] + unseen) / (shared[2 * below] + unseen)
-                log_odds += math.log2(odds * (n_left + alpha) / (n_right + alpha))
-            odds = math.exp(math.log(2.0) * max(min(log_odds, SUREST), -SUREST))
+                on_left, on_right = shared[2 * below] + unseen, shared[2 * below + 1] + unseen
+                odds = _bounded(odds * (on_right * (n_left + alpha)) / (on_left * (n_right + alpha)))
+            odds = _bounded(odds * math.exp(math.log(2.0) * compare_row(net, rows, row, left, right)))
             if floor == -math.inf:
                 side = uniform(net) * (1.0 + odds) < odds
             group.row[place], group.side[place] = row, side
-            log_chance += math.log((odds if side else 1.0) / (1.0 + odds))
-            if log_chance < floor:
-                break
+            chance *= (odds if side else 1.0) / (1.0 + odds)
+            if chance < 1e-2:
+                chance, log_chance = 1.0, log_chance + math.log(chance)
+                if log_chance < floor:
+                    break
         count_row(net, rows, row, right if side else left, 1)
         tally_row(net, paths, group, row, side)
-    return log_chance
+    return log_chance + math.log(chance)
 
 
 @routine

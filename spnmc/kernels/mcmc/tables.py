@@ -5,9 +5,8 @@ from a Chinese restaurant process on each edge, and each then tries other produc
 first row.
 """
 
-import math
-
 from spnmc.kernels.base.jit import inline, kernel, routine
+from spnmc.kernels.base.maths import LOG2_E
 from spnmc.kernels.base.rng import uniform
 from spnmc.kernels.base.struct import Int32s, Struct
 from spnmc.kernels.mcmc.births import break_stick
@@ -25,7 +24,9 @@ from spnmc.kernels.mcmc.groups import (
     trial_of,
     urn_above,
 )
-from spnmc.kernels.mcmc.trials import count_row, log_normaliser, log_rising, pool_leaves
+from spnmc.kernels.mcmc.settle import is_accepted
+from spnmc.kernels.mcmc.trials import log_normaliser, log_rising, pool_leaves
+from spnmc.kernels.network.leaves import count_row
 from spnmc.kernels.network.nodes import members_of, release_product
 from spnmc.kernels.network.structs import DONE, NEEDS_ROOM, NONE, Network, Paths, Rows
 from spnmc.kernels.network.urns import count_at, find_edge
@@ -109,7 +110,7 @@ def _move_table(
             candidate, proposed = home, at_home
         elif candidate != group.template:
             proposed = _log_fit(net, group, candidate, 0)
-        if math.log(uniform(net)) < proposed - fit:
+        if is_accepted(net, LOG2_E * (proposed - fit)):
             current, fit = candidate, proposed
     if current == home:
         return DONE

@@ -5,23 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from spnmc.kernels.base.jit import routine
+from spnmc.kernels.base.jit import inline, routine
 from spnmc.kernels.base.maths import log2, log_gamma
 from spnmc.kernels.base.simd import (
-    fill_chunk,
+    fill_half,
     load_chunk,
+    load_half,
     select,
     shifted,
     store,
-    swap_halves,
     to_float64,
     total,
 )
 from spnmc.kernels.base.struct import CHUNK, HALF
-from spnmc.kernels.network.labels import counts_of, lines_of, long_columns
-from spnmc.kernels.network.leaves import count_and_predict, count_discrete, count_reals, real_leaves
+from spnmc.kernels.network.labels import count_and_predict_labels, counts_of, lines_of, long_columns
+from spnmc.kernels.network.leaves import compare_discrete, real_leaves
 from spnmc.kernels.network.nodes import add_product
-from spnmc.kernels.network.rows import lanes_of
 from spnmc.kernels.network.structs import Network, Rows
 from spnmc.kernels.network.student import real_log_normaliser
 from spnmc.kernels.network.wishart import joint_log_normaliser
@@ -60,23 +59,19 @@ def pool_leaves(net: Network, trial: int, first: int, second: int, sign: int) ->
         pooled[place] = ones[place] + sign * others[place]
 
 
-@routine
-def count_row(net: Network, rows: Rows, slot: int, product: int, sign: int) -> None:
-    """Into a product's leaves (sign 1), or out of them (-1)."""
-    tile, lane = lanes_of(slot)
-    count_discrete(net, rows, tile, lane, product, sign)
-    if net.has_reals:
-        count_reals(net, rows, slot, product, np.float64(sign))
-
-
-@routine
-def predict_row(net: Network, rows: Rows, slot: int, product: int) -> float:
-    """log2 of what the product's leaves predict of a row that they do not count."""
-    value = real_leaves(net, rows, slot, product, False) if net.has_reals else 0.0
-    if net.product_n_chunks[product] or net.n_long:
-        one, zero = fill_chunk(np.float32(1.0)), fill_chunk(np.float32(0.0))
-        mantissa, exponent = count_and_predict(net, rows, slot, product, 0, one, zero)
+@inline
+def compare_row(net: Network, rows: Rows, slot: int, left: int, right: int) -> float:
+    """log2 of the odds of a row in the right product's leaves over the left's, which do not count it."""
+    value = 0.0
+    if net.product_n_chunks[left]:
+        one, zero = fill_half(np.float32(1.0)), fill_half(np.float32(0.0))
+        mantissa, exponent = compare_discrete(net, rows, slot, left, right, 0, one, zero)
         value += np.float64(total(exponent + log2(mantissa)))
+    if net.n_long:
+        value += count_and_predict_labels(net, rows, slot, right, 0)
+        value -= count_and_predict_labels(net, rows, slot, left, 0)
+    if net.has_reals:
+        value += real_leaves(net, rows, slot, right, False) - real_leaves(net, rows, slot, left, False)
     return value
 
 
@@ -115,21 +110,20 @@ def log_normaliser(net: Network, product: int, is_total: Any) -> float:
     partition, value = net.product_partition[product], 0.0
     for chunk in range(net.product_n_chunks[product]):
         place = (net.product_chunk[product] + chunk) * CHUNK
-        counts = load_chunk(net.leaf_count, (net.product_leaf[product] + chunk) * CHUNK)
-        weight = to_float64(load_chunk(net.chunk_prior, place)) + to_float64(counts)
-        of_levels = select(load_chunk(net.chunk_scored, place) == 0, 0.0, log_gamma(weight))
-        of_totals = log_gamma(weight + swap_halves(weight)) * load_chunk(is_total, chunk * CHUNK)
-        value += total(of_levels - of_totals)
+        counts = shifted(net.leaf_count, (net.product_leaf[product] + chunk) * CHUNK)
+        yes = to_float64(load_half(net.chunk_prior, place)) + to_float64(load_half(counts, 0))
+        no = to_float64(load_half(net.chunk_prior, place + HALF)) + to_float64(load_half(counts, HALF))
+        terms = log_gamma(yes) - log_gamma(yes + no) * load_half(is_total, chunk * CHUNK)
+        if net.n_binary:
+            terms += select(load_half(net.chunk_scored, place + HALF) == 0, 0.0, log_gamma(no))
+        value += total(terms)
     if net.n_long:
         value += _label_evidence(net, product)
     if net.partition_joint[partition]:
         return value + joint_log_normaliser(net, product)
     moment = shifted(net.leaf_moment, 3 * net.product_moment[product])
-    for entry in range(net.partition_real_start[partition], net.partition_column_start[partition + 1]):
-        real = net.partition_column[entry] - net.n_discrete
-        value += real_log_normaliser(net, real, moment[0], moment[1], moment[2])
-        moment = shifted(moment, 3)
-    return value
+    first, last = net.partition_real_start[partition], net.partition_column_start[partition + 1]
+    return value + real_log_normaliser(net, shifted(net.partition_column, first), last - first, moment)
 
 
 @routine

@@ -1,18 +1,19 @@
 """A product's leaves: counting a row in and out, and what they then predict."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from spnmc.kernels.base.jit import inline, routine
-from spnmc.kernels.base.maths import log2, split
+from spnmc.kernels.base.maths import log2_of_ratio, split
 from spnmc.kernels.base.simd import (
     Vec,
-    chunk_places,
     count_bits,
-    fill_chunk,
+    fill_half,
     fill_lanes,
     load_chunk,
+    load_half,
     load_lanes,
     lowest_bit,
     rarely,
@@ -27,9 +28,9 @@ from spnmc.kernels.base.simd import (
 from spnmc.kernels.base.struct import CHUNK, HALF, LANES
 from spnmc.kernels.network.labels import count_and_predict_labels, count_labels
 from spnmc.kernels.network.nodes import mark_stale
-from spnmc.kernels.network.rows import cell_bits, lanes_of, real_place
+from spnmc.kernels.network.rows import cell_bits, chunk_masks, lanes_of, real_place
 from spnmc.kernels.network.structs import SMALLEST_SHARE, ULP, Network, Rows
-from spnmc.kernels.network.student import cell_log_likelihood, student_of
+from spnmc.kernels.network.student import cell_likelihood, student_of
 from spnmc.kernels.network.wishart import count_joint, refresh_joint, weigh_joint
 
 
@@ -65,6 +66,15 @@ def count_reals(net: Network, rows: Rows, slot: int, product: int, sign: float) 
         moment = shifted(moment, 3)
 
 
+@routine
+def count_row(net: Network, rows: Rows, slot: int, product: int, sign: int) -> None:
+    """Into a product's leaves (sign 1), or out of them (-1)."""
+    tile, lane = lanes_of(slot)
+    count_discrete(net, rows, tile, lane, product, sign)
+    if net.has_reals:
+        count_reals(net, rows, slot, product, np.float64(sign))
+
+
 @inline
 def _weights(net: Network, counts: Vec, chunk: int) -> tuple[Vec, Vec]:
     """count + a, and rows + a + b"""
@@ -96,10 +106,57 @@ def count_and_predict(
     return mantissa, exponent
 
 
+@inline
+def _count_in_chunk(counts: Any, prior: Any, yes: Vec, no: Vec, sign: int) -> tuple[Vec, Vec]:
+    """Count a row's flagged cells in or out. Returns the other rows' weight of each cell, and the whole."""
+    n_yes, n_no = load_half(counts, 0), load_half(counts, HALF)
+    new_yes, new_no = select(yes, n_yes + sign, n_yes), select(no, n_no + sign, n_no)
+    store(counts, 0, new_yes)
+    store(counts, HALF, new_no)
+    of_yes = to_float32(new_yes if sign < 0 else n_yes) + load_half(prior, 0)
+    of_no = to_float32(new_no if sign < 0 else n_no) + load_half(prior, HALF)
+    return select(yes, of_yes, of_no), of_yes + of_no
+
+
+@inline
+def compare_discrete(
+    net: Network, rows: Rows, slot: int, source: int, target: int, sign: int, mantissa: Vec, exponent: Vec
+) -> tuple[Vec, Vec]:
+    """Multiply in the odds of a row's chunks in the target over the source. It moves if sign is 1, not 0."""
+    left = shifted(net.leaf_count, net.product_leaf[source] * CHUNK)
+    joined = shifted(net.leaf_count, net.product_leaf[target] * CHUNK)
+    (tile, lane), first = lanes_of(slot), net.product_chunk[source]
+    for chunk in range(first, first + net.product_n_chunks[source]):
+        masks, prior = chunk_masks(rows, tile, chunk), shifted(net.chunk_prior, chunk * CHUNK)
+        ones, zeros = load_half(masks, 0) & lane, load_half(masks, HALF) & lane
+        old, old_whole = _count_in_chunk(left, prior, ones == lane, zeros == lane, -sign)
+        new, new_whole = _count_in_chunk(joined, prior, ones == lane, zeros == lane, sign)
+        is_scored = ones + (zeros & load_half(net.chunk_scored, chunk * CHUNK + HALF)) == lane
+        mantissa, carry = split(select(is_scored, (new / new_whole) / (old / old_whole), 1.0) * mantissa)
+        exponent += carry
+        left, joined = shifted(left, CHUNK), shifted(joined, CHUNK)
+    return mantissa, exponent
+
+
+@routine
+def move_other_leaves(net: Network, rows: Rows, slot: int, source: int, target: int) -> float:
+    """Move a row's long columns and real cells between two products. Returns log2 of the odds of that."""
+    logarithm = 0.0
+    if net.n_long:
+        logarithm -= count_and_predict_labels(net, rows, slot, source, -1)
+        logarithm += count_and_predict_labels(net, rows, slot, target, 1)
+    if net.has_reals:
+        count_reals(net, rows, slot, source, -1.0)
+        logarithm -= real_leaves(net, rows, slot, source, False)
+        logarithm += real_leaves(net, rows, slot, target, True)
+        count_reals(net, rows, slot, target, 1.0)
+    return logarithm
+
+
 @routine
 def real_leaves(net: Network, rows: Rows, slot: int, product: int, is_joining: bool) -> float:
     """log2 of the likelihood of the row's real cells. A row that is joining a joint leaf gets new fills."""
-    partition, value = net.product_partition[product], 0.0
+    partition, logarithm, square = net.product_partition[product], 0.0, 1.0
     if net.partition_joint[partition]:
         return weigh_joint(net, rows, slot, product, is_joining)
     moment = shifted(net.leaf_moment, 3 * net.product_moment[product])
@@ -107,44 +164,64 @@ def real_leaves(net: Network, rows: Rows, slot: int, product: int, is_joining: b
         column = net.partition_column[entry]
         x = np.float64(rows.real_value[real_place(net, slot, column)])
         if x == x:
-            value += cell_log_likelihood(net, column - net.n_discrete, moment[0], moment[1], moment[2], x)
+            squared_peak, fall = cell_likelihood(net, column - net.n_discrete, moment, x)
+            logarithm, square = logarithm + fall, square * squared_peak
+            if rarely(not 1e-200 < square < 1e200):
+                logarithm, square = logarithm + 0.5 * math.log2(square), 1.0
         moment = shifted(moment, 3)
-    return value
+    return logarithm + 0.5 * math.log2(square) if square != 1.0 else logarithm
 
 
 @inline
-def _refresh(net: Network, product: int) -> None:
+def _refresh_chunks(net: Network, product: int) -> Vec:
+    """Returns the terms of its leaves' log2 value on zeros."""
     first, leaf = net.product_chunk[product], net.product_leaf[product] * CHUNK
-    partition, on_zeros = net.product_partition[product], fill_chunk(np.float32(0.0))
-    for chunk in range(first, first + net.product_n_chunks[product]):
-        weight, whole = _weights(net, load_chunk(net.leaf_count, leaf), chunk)
-        prior = load_chunk(net.chunk_prior, chunk * CHUNK)
-        odds = log2(weight * (prior + swap_halves(prior)) / (whole * prior))
-        odds = select(load_chunk(net.chunk_scored, chunk * CHUNK) == 0, 0.0, odds)
-        store(net.leaf_weight, leaf, select(chunk_places() < HALF, odds - swap_halves(odds), 0.0 - odds))
-        on_zeros += odds
+    on_zeros = fill_half(np.float32(0.0))
+    for place in range(first * CHUNK, (first + net.product_n_chunks[product]) * CHUNK, CHUNK):
+        a, b = load_half(net.chunk_prior, place), load_half(net.chunk_prior, place + HALF)
+        yes = to_float32(load_half(net.leaf_count, leaf)) + a
+        no = to_float32(load_half(net.leaf_count, leaf + HALF)) + b
+        of_yes = log2_of_ratio(yes * (a + b), (yes + no) * a)
+        of_no = log2_of_ratio(no * (a + b), (yes + no) * b)
+        of_no = select(load_half(net.chunk_scored, place + HALF) == 0, 0.0, of_no)
+        store(net.leaf_weight, leaf, of_yes - of_no)
+        store(net.leaf_weight, leaf + HALF, 0.0 - of_no)
+        on_zeros += of_no
         leaf += CHUNK
+    return on_zeros
+
+
+@inline
+def _refresh_totals(net: Network, product: int, on_zeros: Vec) -> None:
+    partition = net.product_partition[product]
     count, is_shared = net.product_count[product], net.in_tree_model == 0
-    bias, totals = np.float64(total(select(chunk_places() < HALF, 0.0, on_zeros))), 1.0
+    bias, totals = np.float64(total(on_zeros)), 1.0
     for child in range(net.partition_child_start[partition], net.partition_child_start[partition + 1]):
         totals *= count + net.scope_alpha[net.partition_child[child]]
         if not (is_shared and 1e-12 < totals < 1e12):
             bias, totals = bias - math.log2(totals), 1.0
     net.product_bias[product], net.product_norm[product] = bias, 1.0 / totals
     net.product_share[product] = max(net.product_beta[product], SMALLEST_SHARE) * ((count > 0) & is_shared)
-    if net.has_reals:
-        _refresh_reals(net, product)
 
 
 @routine
 def refresh_stale(net: Network) -> None:
     """Bring the cached weights of every changed product up to its counts."""
-    for first in range(0, net.n_products, LANES):
-        stale = to_bits(load_lanes(net.product_is_stale, first) > 0)
-        store(net.product_is_stale, first, fill_lanes(np.uint8(0)))
-        while stale:
-            _refresh(net, first + lowest_bit(stale))
-            stale &= stale - 1
+    stale, first = net.stale_product, 0
+    while first < net.n_products:
+        n_stale = 0
+        while n_stale < LANES and first < net.n_products:
+            flags = to_bits(load_lanes(net.product_is_stale, first) > 0)
+            store(net.product_is_stale, first, fill_lanes(np.uint8(0)))
+            while flags:
+                stale[n_stale], flags, n_stale = first + lowest_bit(flags), flags & flags - 1, n_stale + 1
+            first += LANES
+        for entry in range(n_stale):  # in short loops, whose turns the processor overlaps
+            store(net.stale_terms, entry * HALF, _refresh_chunks(net, stale[entry]))
+        for entry in range(n_stale):
+            _refresh_totals(net, stale[entry], load_half(net.stale_terms, entry * HALF))
+        for entry in range(n_stale if net.has_reals else 0):
+            _refresh_reals(net, stale[entry])
 
 
 @routine

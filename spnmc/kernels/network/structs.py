@@ -31,6 +31,7 @@ SMALLEST_SHARE = 1e-12  # a floor on beta in float32 passes, so that no sum node
 
 ULP = 2.0**-23  # of a float32 between 1 and 2
 SHELF_HEADER = 2  # lines
+GRID_ROW = 6 * LANES  # the fields of one step of a tile: see `mcmc.grid`
 
 DONE, NEEDS_ROOM, NEEDS_PROPOSALS = 0, 1, 2  # why a kernel returned
 
@@ -225,7 +226,7 @@ class Network(JointWork):
     n_edges: int
     max_edges: Constant
     edge_product: Int32s
-    edge_count: Int32s
+    edge_count: Int32s  # NONE where an edge once was
 
     n_leaves: int
     max_leaves: Constant
@@ -246,6 +247,8 @@ class Network(JointWork):
     leaf_root: Float32s
     leaf_spread: Float32s  # the same, if it has fills: see `spread`
 
+    stale_product: Int32s  # [2 * LANES] this and the next are scratch for bringing products up to date
+    stale_terms: Float32s  # [2 * LANES, HALF]
     column_scratch: Int32s  # [columns + 2]
     mask_scratch: Int64s  # [words]
 
@@ -300,19 +303,18 @@ class Values(JointWork):
     child_terms: Float32s  # [children of one partition, (base, 1 / peak), LANES]
     active_cell: Float32s  # [cells of one partition that are not 0 in every lane, LANES]
     active_weight: Int32s  # their places among a product's `leaf_weight`
+    lane_entry: Int32s  # [LANES] those cells as bits, if they are few
     label_terms: Float32s  # [(mantissa, exponent), LANES, CHUNK] of one shelf
     n_observed: Int32s  # [LANES] of a joint leaf's cells
     lane_matrix: Float32s  # [cells, cells + 2, LANES] its spread, as each lane eliminates it
     lane_inverse: Float32s  # [cells, LANES] -1 / pivot, or 0 for a missing cell
-    scope_pick: Int32s  # [scopes, LANES] a draw from each lane's shared mixture
-    scope_unspent: Int32s  # one bit for each lane whose pick is drawn and not yet used
-    random_halves: Int32s  # [LANES]
     threshold: Float32s  # [LANES]
     uniform: Float32s  # [LANES] what decides the current step of each path being drawn
-    pending: Int32s  # [LANES] those of them whose step does not take its urn's first edge
-    step_list: Int32s  # [max_steps] this and the next two are scratch for cutting a proposal into pieces
-    step_top: Int32s
-    top_place: Int32s
+    pattern: Int32s  # [LANES] where that step's scope holds their values
+    lane_edges: Int32s  # [LANES] how many edges their urns have
+    lane_place: Int32s  # [LANES] and which of the first four they take
+    step_piece: Int32s  # [max_steps, LANES] the piece of each changed step
+    piece_end: Int32s  # [max_steps, LANES] the place in the grid that will name a piece's next step
 
 
 class Paths(Struct):
@@ -328,7 +330,8 @@ class Paths(Struct):
 class Walk(Struct):
     """A pass over rows `first + (offset + i * stride) % span`, and its current batch.
 
-    Slot s of the batch has the old path 2s and the proposal 2s + 1; one spare path follows them.
+    Slot s of the batch has the old path 2s and the proposal 2s + 1; one spare path follows them. On a fixed
+    tree, unless the walk is blind, both are in the grid instead.
     """
 
     is_blind: Constant  # propose from the urns alone: the paper's Metropolis-Hastings
@@ -356,26 +359,29 @@ class Walk(Struct):
     twin_row: Int64s
     twin_original: Int32s
 
-    n_steps: int  # this and the next three are of a fixed network's tree
+    n_steps: int  # from here to `n_pieces`, they are of a fixed network's tree: see `mcmc.grid`
     tree_scope: Int32s  # [steps]
     tree_parent: Int32s
-    tree_first_child: Int32s
+    tree_child: Int32s  # its urn's place among its parent's
+    tree_size: Int32s  # scratch
+    tree_order: Int32s  # the steps, depth first
+    grid: Int32s  # [tiles, 1 + steps, GRID_ROW]
+    step_odds: Float64s  # [tiles, steps, LANES] q(old) / q(new) of a changed step
+    piece_steps: int  # about the fewest in a piece
+    n_pieces: Int32s  # [slots]
 
     path_length: Int32s
     step_product: Int32s  # [paths, max_steps + CHUNK]
     step_urn: Int32s
     step_edge: Int32s  # its place in the urn, when last seen
     step_is_blind: Bytes  # drawn from the urn alone, so that the urn's factor cancels
-    step_is_kept: Bytes  # a changed step with the same product in both paths, whose leaves cancel
     group_start: Int32s  # [tiles + 1] offsets. A group is a tile's old steps that share a product
     group_product: Int32s
     group_lanes: Int32s  # one bit for each row
     n_changes: Int32s  # [slots] steps whose edge differs between the two paths
     changed_step: Int32s  # [slots, max_steps]
     slot_has_unborn: Int32s  # wide, so that two tiles share no cache line
-    piece_steps: int  # a piece has at least so many, if the proposal has
-    piece_end: Int32s  # this and the next are beside a piece's first `changed_step`
-    piece_log_ratio: Float64s  # log2 q(old) / q(new)
+    slot_log_ratio: Float64s  # log2 q(old) / q(new)
     slot_log_prob: Float64s
 
 

@@ -1,5 +1,7 @@
 """Urns: lists of counted edges, each in a stretch of one pool that doubles when it is full."""
 
+import numpy as np
+
 from spnmc.kernels.base.jit import inline, routine
 from spnmc.kernels.base.simd import load_chunk, lowest_bit, to_bits
 from spnmc.kernels.base.struct import CHUNK
@@ -18,7 +20,7 @@ def widen_urn(net: Network, urn: int, room: int) -> None:
     start = net.urn_start[urn]
     for edge in range(net.urn_size[urn]):
         net.edge_product[net.n_edges + edge] = net.edge_product[start + edge]
-        net.edge_count[net.n_edges + edge] = net.edge_count[start + edge]
+        net.edge_count[net.n_edges + edge], net.edge_count[start + edge] = net.edge_count[start + edge], NONE
     net.urn_start[urn], net.urn_room[urn] = net.n_edges, room
     net.n_edges += room
     net.longest_urn = max(net.longest_urn, room)
@@ -39,7 +41,7 @@ def drop_edge(net: Network, urn: int, place: int) -> None:
     start, last = net.urn_start[urn], net.urn_size[urn] - 1
     net.edge_product[start + place] = net.edge_product[start + last]
     net.edge_count[start + place] = net.edge_count[start + last]
-    net.urn_size[urn] = last
+    net.urn_size[urn], net.edge_count[start + last] = last, NONE
 
 
 @inline
@@ -51,6 +53,23 @@ def find_edge(net: Network, urn: int, product: int) -> int:
         if (found < CHUNK) | (place + CHUNK >= size):
             return place + found if place + found < size else NONE
         place += CHUNK
+
+
+@inline
+def locate_edge(net: Network, urn: int, product: int) -> int:
+    """The place in the pool of an edge that the urn is known to have."""
+    edge = np.int64(net.urn_start[urn])
+    while True:
+        found = to_bits(load_chunk(net.edge_product, edge) == product)
+        if found:
+            return edge + lowest_bit(found)
+        edge += CHUNK
+
+
+@inline
+def is_edge_to(net: Network, edge: int, product: int) -> bool:
+    """Whether an edge is still at this place in the pool, which may be NONE. No other urn ever takes it."""
+    return edge >= 0 and net.edge_product[edge] == product and net.edge_count[edge] >= 0
 
 
 @inline

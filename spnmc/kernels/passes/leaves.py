@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from spnmc.kernels.base.jit import inline, routine
+from spnmc.kernels.base.maths import exp2, maximum
 from spnmc.kernels.base.simd import (
     Vec,
     fill_lanes,
     fma,
+    half_places,
     lane_flags,
     load_lanes,
     reinterpret,
@@ -25,6 +27,7 @@ from spnmc.kernels.network.spread import count_observed, spread_lanes
 from spnmc.kernels.network.structs import ULP, Network, Rows, Values
 
 ZERO = np.float32(0.0)
+TABLED_CELLS = 3  # so few active cells have eight combinations, which is fewer than the lanes
 # log2(1 + t) = t + t * Q(t) on [0, 1], to a relative 6e-5. These are for t in ULPs.
 Q0, Q1, Q2, Q3, Q4 = (
     coefficient * ULP**power
@@ -74,6 +77,34 @@ def _sum_discrete_leaves(
 @inline
 def weights_of(net: Network, product: int) -> Any:
     return shifted(net.leaf_weight, net.product_leaf[product] * CHUNK)
+
+
+@routine
+def tabulate_leaves(net: Network, values: Values, members: Any, n_members: int, n_active: int) -> Vec:
+    """Into `member_exponent`: the value of each product's leaves in the eight combinations of active cells.
+
+    `lane_entry` gets each lane's combination. Returns bounds on the logarithms of the values.
+    """
+    entry, places, tables = fill_lanes(np.int32(0)), values.active_weight, values.member_exponent
+    for active in range(n_active):
+        entry = select(load_lanes(values.active_cell, active * LANES) > 0.0, entry + (1 << active), entry)
+    store(values.lane_entry, 0, entry)
+    a, b, c = places[0] * (n_active > 0), places[1] * (n_active > 1), places[2] * (n_active > 2)
+    combination = half_places() & (1 << n_active) - 1
+    has_a, has_b = to_float32(combination & 1), to_float32(combination >> 1 & 1)
+    has_c, largest = to_float32(combination >> 2), fill_lanes(ZERO)
+    store(tables, n_members * HALF, largest)
+    for member in range(n_members):
+        weights, bias = weights_of(net, members[member]), net.product_bias[members[member]]
+        store(
+            tables,
+            member * HALF,
+            fma(has_c, weights[c], fma(has_b, weights[b], fma(has_a, weights[a], bias))),
+        )
+    for first in range(0, n_members * HALF, LANES):
+        largest = maximum(largest, load_lanes(tables, first))
+        store(tables, first, exp2(load_lanes(tables, first)))
+    return largest
 
 
 @inline

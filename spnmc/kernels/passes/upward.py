@@ -15,18 +15,26 @@ from spnmc.kernels.base.simd import (
     Vec,
     fill_lanes,
     fma,
+    load_half,
     load_lanes,
+    permute,
     store,
     to_bits,
     to_float64,
 )
-from spnmc.kernels.base.struct import LANES
+from spnmc.kernels.base.struct import HALF, LANES
 from spnmc.kernels.network.labels import evaluate_labels
 from spnmc.kernels.network.leaves import refresh_stale
 from spnmc.kernels.network.nodes import children_of, first_partition, members_of, order_scopes
 from spnmc.kernels.network.structs import NONE, ROOT, SMALLEST_SHARE, Network, Rows, Values
 from spnmc.kernels.network.urns import urn_total
-from spnmc.kernels.passes.leaves import list_active_cells, sum_leaves, weights_of
+from spnmc.kernels.passes.leaves import (
+    TABLED_CELLS,
+    list_active_cells,
+    sum_leaves,
+    tabulate_leaves,
+    weights_of,
+)
 from spnmc.kernels.passes.patterns import by_row, is_top, set_lanes
 
 ZERO, ONE = np.float32(0.0), np.float32(1.0)
@@ -174,17 +182,23 @@ def _evaluate_in_one_pass(net: Network, rows: Rows, values: Values, scope: int, 
         store(values.child_terms, (2 * child + 1) * LANES, 1.0 / child_peak)
         tops |= is_top(rows, children[child]) << child
     store(values.scope_scale, scope * LANES, scale)
+    is_tabled = 0 <= n_active <= TABLED_CELLS
+    if is_tabled and to_bits(tabulate_leaves(net, values, members, n_members, n_active) > 50.0):
+        return False
     for member in range(n_members):
         product = members[member]
-        leaves, weights = fill_lanes(net.product_bias[product]), weights_of(net, product)
-        if n_active == SUMMED:
-            leaves = load_lanes(values.member_exponent, member * LANES) - leaf_scale
-        for active in range(n_active):
-            leaves = fma(
-                load_lanes(values.active_cell, active * LANES), weights[values.active_weight[active]], leaves
-            )
-        value = exp2(leaves) * net.product_norm[product]
-        largest_leaves = maximum(largest_leaves, leaves)
+        if is_tabled:
+            table = load_half(values.member_exponent, member * HALF) * net.product_norm[product]
+            value = permute(table, load_lanes(values.lane_entry, 0))
+        else:
+            leaves, weights = fill_lanes(net.product_bias[product]), weights_of(net, product)
+            if n_active == SUMMED:
+                leaves = load_lanes(values.member_exponent, member * LANES) - leaf_scale
+            for active in range(n_active):
+                cell = load_lanes(values.active_cell, active * LANES)
+                leaves = fma(cell, weights[values.active_weight[active]], leaves)
+            value = exp2(leaves) * net.product_norm[product]
+            largest_leaves = maximum(largest_leaves, leaves)
         first_urn = net.product_urn[product]
         for child in range(n_children):
             base = load_lanes(values.child_terms, 2 * child * LANES)
@@ -195,7 +209,8 @@ def _evaluate_in_one_pass(net: Network, rows: Rows, values: Values, scope: int, 
         peak = maximum(peak, value)
     store(values.scope_mixture, scope * LANES, mixture)
     store(values.scope_peak, scope * LANES, peak)
-    return to_bits(peak > 2.0**-25) & to_bits(peak < 2.0**50) & to_bits(largest_leaves < 50.0) == 2**LANES - 1
+    is_safe = (peak > 2.0**-25) & (peak < 2.0**50) & (largest_leaves < 50.0)
+    return to_bits(is_safe) == 2**LANES - 1
 
 
 @routine
@@ -254,7 +269,6 @@ def upward(net: Network, rows: Rows, tile: int, values: Values) -> None:
         set_lanes(rows, tile, values, scope)
         if rows.scope_top[scope] == ROOT:
             _evaluate_scope(net, rows, tile, values, scope)
-        values.scope_unspent[scope] = 0
     if net.in_tree_model:
         root = to_float64(_tree_urn(net, values, ROOT))
     else:
