@@ -14,6 +14,7 @@ from numba.core.errors import NumbaError
 import spnmc
 from spnmc.kernels.base import disk_cache, internals
 from spnmc.kernels.base.jit import kernel
+from spnmc.kernels.network.structs import Packing
 
 NOTICE = "compiling kernels"
 SAMPLE_AND_SCORE = """
@@ -214,3 +215,13 @@ def test_kernels_run_without_numbas_runtime():
     assert numba.njit(allocate)(3) == 3
     with pytest.raises(NumbaError, match="NRT"):
         kernel(allocate)(3)
+
+
+def test_a_kernel_is_known_to_be_compiled_before_it_is_loaded(cache):
+    def twice(packing: Packing, factor: float) -> float:
+        return packing.n_urns * factor
+
+    first, later = kernel(twice), kernel(twice)
+    assert not disk_cache.is_compiled(first)
+    first(Packing(), 2.0)
+    assert disk_cache.is_compiled(later) and not later.overloads

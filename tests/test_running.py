@@ -14,7 +14,7 @@ import pytest
 
 import spnmc
 from bench.kill import fingerprint
-from spnmc.running import checkpoints, validation
+from spnmc.running import checkpoints, memory, validation
 from spnmc.store import RunWriter
 from spnmc.support import arguments, cgroups
 from tests.runs import SMALL, after_step, binary_table, mixed_table
@@ -231,3 +231,10 @@ def test_provenance_names_no_folder_or_host(monkeypatch):
     assert first["command"] == "spnmc fit t.csv --valid=v.csv --scheduler ADDRESS --seed=1"
     assert "secret" not in json.dumps(records) and first["data_sha256"] != second["data_sha256"]
     assert first["cpu_seconds"] > 0 and first["versions"]["numpy"] == np.__version__
+
+
+def test_the_estimate_of_memory_counts_the_compiler_until_it_is_not_needed(monkeypatch):
+    run = spnmc.fit(TABLE, **SMALL).run
+    compiled = memory.needed_bytes(run.cells, run.settings, 1, 1)
+    monkeypatch.setattr(memory, "is_compiled", lambda kernel: False)
+    assert memory.needed_bytes(run.cells, run.settings, 1, 1) > compiled + 200e6

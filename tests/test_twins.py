@@ -9,7 +9,7 @@ from scipy import stats
 from spnmc.kernels.base.struct import LANES
 from spnmc.kernels.mcmc.grid import NEW
 from spnmc.kernels.mcmc.propose import propose_tiles
-from spnmc.kernels.mcmc.reassign import reassign_rows
+from spnmc.kernels.mcmc.reassign import reassign_pieces
 from spnmc.kernels.network.structs import GRID_ROW, NEEDS_PROPOSALS, Rows, Scores, Values, Walk
 from spnmc.network.workspace import fit_rows, fit_values, fit_walk
 from spnmc.sampling.seating import Seating, paths_of
@@ -27,7 +27,7 @@ def proposed(model, table, n_rows):
     net, rows = seating.net, fit_rows(Rows(n_tiles=-(-n_rows // LANES)), seating.net)
     walk = fit_walk(Walk(is_threaded=1, batch_size=n_rows, span=len(table), stride=1, stop=1), net, rows)
     values = fit_values(Values(), net)
-    assert reassign_rows(net, seating.table, rows, values, paths_of(seating.paths), walk) == NEEDS_PROPOSALS
+    assert reassign_pieces(net, seating.table, rows, values, paths_of(seating.paths), walk) == NEEDS_PROPOSALS
     propose_tiles(net, rows, values, walk)
     return seating, rows, walk
 

@@ -14,17 +14,23 @@ import numpy as np
 from spnmc.cells.layout import CellLayout
 from spnmc.cells.rows import Cells
 from spnmc.errors import SpnmcError
+from spnmc.kernels.base.disk_cache import is_compiled
+from spnmc.kernels.mcmc.joint_priors import redraw_joint_priors
+from spnmc.kernels.mcmc.leaf_priors import redraw_real_priors
+from spnmc.kernels.mcmc.reassign import reassign_paths, reassign_pieces
+from spnmc.kernels.mcmc.split_merge import split_and_merge
 from spnmc.kernels.network.structs import MOST_JOINT
 from spnmc.network.pools import MOST_CHUNKED_LEVELS
 from spnmc.run import plan
 from spnmc.run.settings import Settings
 from spnmc.run.styles import Style, candidate_styles, style_of
+from spnmc.sampling.moves.schedule import is_small
 from spnmc.sampling.start.clusters import MOST_CELLS, MOST_CLUSTERS, MOST_PATTERNS, MOST_ROWS
 from spnmc.support import cgroups
 
 OWN_PAGES = Path("/proc/self/statm")
 PROGRAM_BYTES = 200e6  # Python and its libraries, where the system does not say
-KERNEL_BYTES = 90e6  # loading them takes about 35 MB, and compiling them 170 or more
+KERNEL_BYTES, COMPILER_BYTES = 70e6, 320e6  # to load the kernels; and more if some must be compiled
 EDGES = 5  # of a product
 SAVED_BYTES, LIVE_BYTES = 24 + 8 * EDGES, 500 + 40 * EDGES  # of a product, without its leaves
 # Times the leaves' saved bytes: floats beside counts, room to grow, and a column move's trial.
@@ -91,7 +97,21 @@ def needed_bytes(cells: Cells, settings: Settings, n_chains: int, n_running: int
         counts = Counter(style_of(settings.recipe, index) for index in range(min(n_chains, COUNTED_CHAINS)))
         choices = [{style: n_chains * count / counts.total() for style, count in counts.items()}]
     growth = min(_with_styles(cells, settings, styles, n_running) for styles in choices)
-    return _resident_bytes(cells) + KERNEL_BYTES + growth
+    return _resident_bytes(cells) + KERNEL_BYTES + COMPILER_BYTES * _must_compile(cells, settings) + growth
+
+
+def _must_compile(cells: Cells, settings: Settings) -> bool:
+    """Judged by the largest kernel of each kind of table, since the others are compiled along with those."""
+    on_tree = settings.partitions != "random" and (
+        settings.regions is None or all(len(region.partitions) == 1 for region in settings.regions.regions)
+    )
+    is_needed = {
+        reassign_pieces if on_tree and settings.sampler == "gibbs" else reassign_paths: True,
+        split_and_merge: on_tree and settings.model == "dag" and is_small(cells),
+        redraw_real_priors: len(cells.resolution) > 0,
+        redraw_joint_priors: any((settings.recipe or {}).get("joint", ())),
+    }
+    return not all(is_compiled(kernel) for kernel, needed in is_needed.items() if needed)
 
 
 def _resident_bytes(cells: Cells) -> float:

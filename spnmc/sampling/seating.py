@@ -13,7 +13,7 @@ from spnmc.cells.layout import CellLayout
 from spnmc.cells.rows import Cells
 from spnmc.kernels.base.struct import LANES
 from spnmc.kernels.mcmc.propose import propose_tiles
-from spnmc.kernels.mcmc.reassign import count_paths, reassign_rows
+from spnmc.kernels.mcmc.reassign import count_paths, reassign_paths, reassign_pieces
 from spnmc.kernels.network.packing import renumber_paths
 from spnmc.kernels.network.structs import (
     DONE,
@@ -150,8 +150,9 @@ class Seating:
         while len(self._values) < threads:
             self._values.append(fit_values(Values(), self.net))
         walk.stop, walk.is_threaded = min(walk.cursor + n_rows, walk.span), threads > 1
+        reassign = reassign_pieces if self.net.is_fixed and not walk.is_blind else reassign_paths
         while (
-            status := reassign_rows(self.net, self.table, self._rows, self._values[0], self._paths, walk)
+            status := reassign(self.net, self.table, self._rows, self._values[0], self._paths, walk)
         ) != DONE:
             if status == NEEDS_PROPOSALS and pool:
                 shares = [(self.net, self._rows, values, walk) for values in self._values[:threads]]

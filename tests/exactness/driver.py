@@ -15,7 +15,7 @@ from spnmc.kernels.base.simd import load_chunk, store
 from spnmc.kernels.base.struct import CACHE_LINE, CHUNK, LANES, Float64s, Int64s, Struct, aligned_zeros
 from spnmc.kernels.mcmc.hyper import count_tables, resample_beta
 from spnmc.kernels.mcmc.propose import propose_tiles
-from spnmc.kernels.mcmc.reassign import reassign_rows
+from spnmc.kernels.mcmc.reassign import reassign_paths, reassign_pieces
 from spnmc.kernels.network.packing import close_scopes, pack, renumber_paths, unpack
 from spnmc.kernels.network.paths import stored_product
 from spnmc.kernels.network.structs import (
@@ -98,6 +98,13 @@ def _resample_beta(net, tally):
 
 
 @routine
+def _reassign(net, table, rows, values, paths, walk):
+    if net.is_fixed and not walk.is_blind:
+        return reassign_pieces(net, table, rows, values, paths, walk)
+    return reassign_paths(net, table, rows, values, paths, walk)
+
+
+@routine
 def _visit_wrongly(net, table, rows, values, paths, walk, tally, job):
     """The next row alone."""
     first, row = walk.cursor, (walk.offset + walk.cursor) % walk.span
@@ -105,16 +112,16 @@ def _visit_wrongly(net, table, rows, values, paths, walk, tally, job):
     if job.fault == CACHED_LIKELIHOOD:
         # A proposal that must be refused reveals the old path's likelihood, which the ratio then cancels.
         walk.slot_log_ratio[0] = -math.inf
-        reassign_rows(net, table, rows, values, paths, walk)
+        _reassign(net, table, rows, values, paths, walk)
         walk.slot_log_ratio[0] = walk.log_prob / math.log(2.0) - job.cached[row]
         walk.cursor, walk.log_prob = first, 0.0
     n_accepted, n_products = walk.n_accepted, net.n_products
     walk.is_threaded = job.fault == UNCORRECTED_BIRTHS
-    status = reassign_rows(net, table, rows, values, paths, walk)
+    status = _reassign(net, table, rows, values, paths, walk)
     if status == NEEDS_PROPOSALS:
         propose_tiles(net, rows, values, walk)
         walk.slot_log_ratio[0] = math.inf
-        status = reassign_rows(net, table, rows, values, paths, walk)
+        status = _reassign(net, table, rows, values, paths, walk)
     if walk.n_accepted > n_accepted:
         job.cached[row] = walk.log_prob / math.log(2.0)
         if job.fault == BETA_AT_BIRTHS and net.n_products > n_products:
@@ -130,7 +137,7 @@ def _sweep(net, table, rows, values, paths, walk, tally, job):
         if RIGHT < job.fault < PRIOR_MEAN_SCORES:
             status = _visit_wrongly(net, table, rows, values, paths, walk, tally, job)
         else:
-            status = reassign_rows(net, table, rows, values, paths, walk)
+            status = _reassign(net, table, rows, values, paths, walk)
     if status == DONE and job.fault != BETA_AT_BIRTHS:
         _resample_beta(net, tally)
     return status

@@ -8,10 +8,12 @@ import os
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
+
+import numba
 
 from spnmc.kernels.base.fingerprint import fingerprint
-from spnmc.kernels.base.internals import Processor
+from spnmc.kernels.base.internals import Processor, processor
 from spnmc.support.files import Target
 
 MOST_BYTES = 256 * 2**20  # past this, the files that were used longest ago go
@@ -26,7 +28,7 @@ class DiskCache:
 
     def load(self, arguments: Any, target: Processor) -> bytes | None:
         with suppress(OSError):
-            path = self._path(arguments, target)
+            path = self.path(arguments, target)
             with path.open("rb") as file:
                 owner, seal, code = os.fstat(file.fileno()).st_uid, file.read(_SEAL_BYTES), file.read()
             if owner in (0, os.geteuid()) and seal == _seal(path, code):  # we are about to run it
@@ -38,7 +40,7 @@ class DiskCache:
 
     def save(self, arguments: Any, target: Processor, code: bytes) -> None:
         try:
-            path = self._path(arguments, target)
+            path = self.path(arguments, target)
             path.parent.mkdir(0o755, parents=True, exist_ok=True)
             path.unlink(missing_ok=True)  # one that we did not trust must not pass on its owner
             with Target(path).replacement(0o644) as descriptor, open(descriptor, "wb", closefd=False) as file:
@@ -52,10 +54,22 @@ class DiskCache:
             with suppress(OSError):  # another process may be trimming too
                 _trim(path.parent)
 
-    def _path(self, arguments: Any, target: Processor) -> Path:
+    def path(self, arguments: Any, target: Processor) -> Path:
         layouts = [getattr(argument, "layout", None) for argument in arguments]
         digest = fingerprint(self._kernel, list(map(str, arguments)), layouts, target)
         return _folder() / f"{self._kernel.__name__}-{digest[:32]}.nbc"
+
+
+def is_compiled(kernel: Any) -> bool:
+    """Whether it is loaded, or on disk for the structs and numbers that its annotations name."""
+    if kernel.overloads:
+        return True
+    hints = get_type_hints(kernel.py_func)
+    arguments = [numba.typeof(kind()) for name, kind in hints.items() if name != "return"]
+    try:
+        return DiskCache(kernel).path(arguments, processor(kernel.targetctx)).exists()
+    except OSError:
+        return False
 
 
 def _folder() -> Path:

@@ -9,12 +9,14 @@ import numpy as np
 from spnmc.kernels.base.jit import inline, routine
 from spnmc.kernels.base.simd import lowest_bit
 from spnmc.kernels.base.struct import LANES
-from spnmc.kernels.network.leaves import count_discrete, count_reals
+from spnmc.kernels.network.leaves import count_discrete, count_reals, prefetch_leaves
 from spnmc.kernels.network.nodes import mark_vacant
 from spnmc.kernels.network.paths import first_step
 from spnmc.kernels.network.rows import tiles_of
 from spnmc.kernels.network.structs import Network, Rows, Walk
 from spnmc.kernels.network.urns import find_edge
+
+GROUPS_AHEAD = 8  # whose counts are on their way from memory
 
 
 @inline
@@ -49,9 +51,11 @@ def group_steps(net: Network, rows: Rows, walk: Walk) -> None:
 @routine
 def count_groups(net: Network, rows: Rows, walk: Walk, sign: int) -> None:
     """Add the rows to their products (sign 1) or take them out (sign -1)."""
+    last = walk.group_start[tiles_of(rows.n_rows)] - 1
     for tile in range(tiles_of(rows.n_rows)):
         for group in range(walk.group_start[tile], walk.group_start[tile + 1]):
             product = walk.group_product[group]
+            prefetch_leaves(net, walk.group_product[min(group + GROUPS_AHEAD, last)])
             count_discrete(net, rows, tile, walk.group_lanes[group], product, sign)
             if net.product_count[product] == 0:
                 mark_vacant(net, product)

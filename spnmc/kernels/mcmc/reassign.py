@@ -6,7 +6,7 @@ each row is then settled in turn. No proposal depends on its own row's path, so 
 
 import numpy as np
 
-from spnmc.kernels.base.jit import inline, kernel, routine
+from spnmc.kernels.base.jit import kernel, routine
 from spnmc.kernels.base.rng import random_bits
 from spnmc.kernels.mcmc.batch import count_groups, group_steps, put_back, take_out
 from spnmc.kernels.mcmc.grid import count_grid, list_steps, read_grid
@@ -34,11 +34,7 @@ from spnmc.kernels.passes.patterns import find_patterns
 from spnmc.kernels.passes.upward import freeze
 
 BETWEEN_BATCHES, HELD_OUT, SETTLING = 0, 1, 2
-
-
-@inline
-def _has_grid(net: Network, walk: Walk) -> bool:
-    return net.is_fixed != 0 and walk.is_blind == 0
+READY = -1  # unlike any status that a kernel returns
 
 
 @routine
@@ -54,7 +50,7 @@ def _load_batch(net: Network, table: CellArrays, rows: Rows, paths: Paths, walk:
         load_tile(net, table, rows, tile)
         if not one_path:
             gather_all(net, rows, tile)
-    for slot in range(0 if _has_grid(net, walk) else rows.n_rows):
+    for slot in range(0 if net.is_fixed and not walk.is_blind else rows.n_rows):
         read_path(net, paths, rows.row[slot], walk, 2 * slot)
         for step in range(walk.path_length[2 * slot] if one_path else 0):
             gather_product(net, rows, slot, walk.step_product[first_step(net, 2 * slot) + step])
@@ -70,29 +66,30 @@ def _forget_vacancies(net: Network) -> None:
         net.scope_vacant[scope] = NONE
 
 
-@kernel
-def reassign_rows(
-    net: Network, table: CellArrays, rows: Rows, values: Values, paths: Paths, walk: Walk
-) -> int:
-    """Run batches until the cursor reaches `walk.stop`. After any other status, call it again."""
+@routine
+def _hold_out(net: Network, rows: Rows, paths: Paths, walk: Walk) -> None:
     if net.is_fixed:
-        list_steps(net, walk)
+        read_grid(net, rows, paths, walk)
+        count_grid(net, rows, walk, -1)
+    else:
+        take_out(net, rows, walk)
+    for slot in range(rows.n_rows if net.is_open else 0):
+        read_path(net, paths, rows.row[slot], walk, 2 * slot)  # now its blind steps are known
+    freeze(net)
+    find_patterns(net, rows, tiles_of(walk.n_distinct))
+    walk.batch_seed = np.int64(random_bits(net))  # type: ignore[assignment]
+    walk.next_tile[0] = 0
+
+
+@routine
+def _next_row(net: Network, table: CellArrays, rows: Rows, values: Values, paths: Paths, walk: Walk) -> int:
+    """Go on until the slot `walk.n_settled` is READY to be settled, or the kernel must return."""
     while walk.phase != BETWEEN_BATCHES or walk.cursor < walk.stop:
         if walk.phase == BETWEEN_BATCHES:
             _load_batch(net, table, rows, paths, walk)
             walk.n_settled, walk.phase = 0, SETTLING if walk.is_blind else HELD_OUT
             if not walk.is_blind:
-                if net.is_fixed:
-                    read_grid(net, rows, paths, walk)
-                    count_grid(net, rows, walk, -1)
-                else:
-                    take_out(net, rows, walk)
-                for slot in range(rows.n_rows if net.is_open else 0):
-                    read_path(net, paths, rows.row[slot], walk, 2 * slot)  # now its blind steps are known
-                freeze(net)
-                find_patterns(net, rows, tiles_of(walk.n_distinct))
-                walk.batch_seed = np.int64(random_bits(net))  # type: ignore[assignment]
-                walk.next_tile[0] = 0
+                _hold_out(net, rows, paths, walk)
                 if walk.is_threaded:
                     return NEEDS_PROPOSALS
                 propose_unclaimed(net, rows, values, walk)
@@ -102,19 +99,40 @@ def reassign_rows(
             else:
                 put_back(net, rows, walk)
             walk.phase = SETTLING
-        while walk.n_settled < rows.n_rows:
-            if not has_room(net):
-                return NEEDS_ROOM
-            if _has_grid(net, walk):
-                settle_pieces(net, rows, paths, walk, walk.n_settled)
-            else:
-                settle_row(net, rows, paths, walk, walk.n_settled)
-            walk.n_settled += 1
+        if walk.n_settled < rows.n_rows:
+            return READY if has_room(net) else NEEDS_ROOM
         if not walk.is_blind:
             _forget_vacancies(net)
         walk.cursor += rows.n_rows
         walk.phase = BETWEEN_BATCHES
     return DONE
+
+
+@kernel
+def reassign_paths(
+    net: Network, table: CellArrays, rows: Rows, values: Values, paths: Paths, walk: Walk
+) -> int:
+    """Run batches until the cursor reaches `walk.stop`. After any other status, call it again."""
+    while True:
+        status = _next_row(net, table, rows, values, paths, walk)
+        if status != READY:
+            return status
+        settle_row(net, rows, paths, walk, walk.n_settled)
+        walk.n_settled += 1
+
+
+@kernel
+def reassign_pieces(
+    net: Network, table: CellArrays, rows: Rows, values: Values, paths: Paths, walk: Walk
+) -> int:
+    """The same for a walk with a grid. A fit compiles only the one that it uses."""
+    list_steps(net, walk)
+    while True:
+        status = _next_row(net, table, rows, values, paths, walk)
+        if status != READY:
+            return status
+        settle_pieces(net, rows, paths, walk, walk.n_settled)
+        walk.n_settled += 1
 
 
 @kernel

@@ -12,17 +12,25 @@ import numpy as np
 from spnmc.kernels.base.jit import inline, routine
 from spnmc.kernels.base.maths import log2
 from spnmc.kernels.base.rng import scramble
-from spnmc.kernels.base.simd import fill_half, rarely, shifted, total
+from spnmc.kernels.base.simd import fill_half, prefetch, rarely, shifted, total
 from spnmc.kernels.base.struct import LANES
 from spnmc.kernels.mcmc.births import break_sticks, drop_if_empty, resolve, vacant_weight
 from spnmc.kernels.mcmc.grid import EDGE, FIRST, NEW, NEXT, OLD, cell_of, odds_of, urn_at
 from spnmc.kernels.mcmc.settle import is_accepted
-from spnmc.kernels.network.leaves import compare_discrete, count_row, move_other_leaves, real_leaves
+from spnmc.kernels.network.leaves import (
+    compare_discrete,
+    count_row,
+    move_other_leaves,
+    prefetch_leaves,
+    real_leaves,
+)
 from spnmc.kernels.network.nodes import mark_stale
 from spnmc.kernels.network.paths import store_product
 from spnmc.kernels.network.structs import GRID_ROW, NONE, Network, Paths, Rows, Walk
 from spnmc.kernels.network.urns import ensure_edge, is_edge_to
 from spnmc.kernels.network.wishart import redraw_fills
+
+CACHED_CHUNKS = 8192  # of counts, about as many as a core's own cache holds
 
 
 @routine
@@ -139,6 +147,22 @@ def _seat_new_row(net: Network, rows: Rows, paths: Paths, walk: Walk, slot: int)
 
 
 @routine
+def _prefetch_changes(net: Network, walk: Walk, slot: int) -> None:
+    """In a network that outgrows the cache, each step would otherwise wait for its counts in turn."""
+    cells = cell_of(net, walk, slot, 0)
+    for piece in range(walk.n_pieces[slot]):
+        step = cells[piece * GRID_ROW + FIRST]
+        while step != NONE:
+            here = shifted(cells, step * GRID_ROW)
+            for path in range(OLD, NEW + 1, NEW - OLD):
+                prefetch_leaves(net, here[path])
+                prefetch(net.product_beta, here[path])
+                prefetch(net.edge_count, here[path + EDGE])
+                prefetch(net.edge_product, here[path + EDGE])
+            step = here[NEXT]
+
+
+@routine
 def settle_pieces(net: Network, rows: Rows, paths: Paths, walk: Walk, slot: int) -> None:
     """The row counts as accepted if one changed step is, picked at random: in the mean, their share."""
     cells, n_changes = cell_of(net, walk, slot, 0), walk.n_changes[slot]
@@ -150,6 +174,8 @@ def settle_pieces(net: Network, rows: Rows, paths: Paths, walk: Walk, slot: int)
     for step in range(walk.n_steps if net.has_fills else 0):  # one that changes gets new fills anyway
         if cells[step * GRID_ROW + OLD] == cells[step * GRID_ROW + NEW]:
             redraw_fills(net, rows, slot, cells[step * GRID_ROW + OLD])
+    if net.n_leaves > CACHED_CHUNKS:
+        _prefetch_changes(net, walk, slot)
     picked = (np.int64(scramble(walk.batch_seed - slot) >> np.uint64(32)) * n_changes) >> 32
     for piece in range(walk.n_pieces[slot]):
         first, first_newborn = cells[piece * GRID_ROW + FIRST], net.n_products

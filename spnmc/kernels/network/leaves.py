@@ -16,6 +16,7 @@ from spnmc.kernels.base.simd import (
     load_half,
     load_lanes,
     lowest_bit,
+    prefetch,
     rarely,
     select,
     shifted,
@@ -32,6 +33,14 @@ from spnmc.kernels.network.rows import cell_bits, chunk_masks, lanes_of, real_pl
 from spnmc.kernels.network.structs import SMALLEST_SHARE, ULP, Network, Rows
 from spnmc.kernels.network.student import cell_likelihood, student_of
 from spnmc.kernels.network.wishart import count_joint, refresh_joint, weigh_joint
+
+
+@inline
+def prefetch_leaves(net: Network, product: int) -> None:
+    """The first and the last chunk of its counts."""
+    first = net.product_leaf[product]
+    prefetch(net.leaf_count, first * CHUNK)
+    prefetch(net.leaf_count, (first + net.product_n_chunks[product] - 1) * CHUNK)
 
 
 @inline
@@ -216,6 +225,9 @@ def refresh_stale(net: Network) -> None:
             while flags:
                 stale[n_stale], flags, n_stale = first + lowest_bit(flags), flags & flags - 1, n_stale + 1
             first += LANES
+        for entry in range(n_stale):
+            prefetch_leaves(net, stale[entry])
+            prefetch(net.leaf_weight, net.product_leaf[stale[entry]] * CHUNK)
         for entry in range(n_stale):  # in short loops, whose turns the processor overlaps
             store(net.stale_terms, entry * HALF, _refresh_chunks(net, stale[entry]))
         for entry in range(n_stale):

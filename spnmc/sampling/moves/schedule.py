@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from spnmc.cells.rows import Cells
 from spnmc.run.priors import given_concentration, given_leaf_prior
 from spnmc.run.settings import Settings
 from spnmc.sampling.moves.columns import move_columns
@@ -22,6 +23,11 @@ TABLE_TRIES = 6
 ROWS_PER_ATTEMPT, CHEAP_ROWS = 24, 100  # to split or merge, in each region
 
 
+def is_small(cells: Cells) -> bool:
+    """A move of a group reads every level's count, where a row's move reads its own."""
+    return bool(cells.n_rows * (cells.n_columns + cells.levels.sum() / 4) <= MOST_CELLS_OF_A_SMALL_TABLE)
+
+
 class MovesBetweenPasses:
     """It holds nothing of the chain's state, so a resumed chain makes a new one."""
 
@@ -31,10 +37,7 @@ class MovesBetweenPasses:
         self._moves_columns = settings.partitions == "learned" and size <= MOST_CELLS_MOVED
         self._has_joint_leaves = seating.is_joint.any()
         self._leaf_priors = LeafPriors(seating, np.isnan(given_leaf_prior(seating.columns, settings)))
-        # A move of a group reads every level's count, where a row's move reads its own.
-        self._is_small = (
-            size + seating.cells.n_rows * seating.cells.levels.sum() // 4 <= MOST_CELLS_OF_A_SMALL_TABLE
-        )
+        self._is_small = is_small(seating.cells)
         self._groups = GroupMoves(seating) if self._is_small and can_move_groups(seating) else None
         self._infers_alpha, self._infers_gamma = self._infers("alpha"), self._infers("gamma")
 
