@@ -398,13 +398,14 @@ def test_commands_give_the_answers_of_python(posterior, table, run_file, capsys)
     assert capsys.readouterr().out.split()[:5] == ["nats", "error", "columns", f"{nats:.4f}", "0.0000"]
 
 
-@pytest.mark.parametrize("form", ["pandas", "polars", "dict", "records", "list", "array"])
+@pytest.mark.parametrize("form", ["pandas", "series", "polars", "dict", "records", "list", "array"])
 def test_lone_rows_get_the_answers_of_a_table(posterior, table, form):
     rows = table[:12].mask(np.random.default_rng(0).random((12, table.shape[1])) < 0.2)
     rows = rows.astype({"pet": object, "flag": object})
     rows.loc[3, "pet"], rows.loc[4, "age"], rows.loc[5, "class"] = "cow", 1e9, 7
     make = {
         "pandas": lambda row: row,
+        "series": lambda row: row.iloc[0],
         "polars": pl.from_pandas,
         "dict": lambda row: row[row.columns[::-1]].to_dict("records")[0],
         "records": lambda row: row.to_dict("records"),

@@ -44,13 +44,11 @@ def _answer(
         parts, n_rows = Components(column=column, room=room, n_asked=asked.shape[1]), min(LANES, len(rows))
         parts.asked, parts.answer = asked, answer
         # Most of this room is never touched.
-        parts.student, parts.weight = (
-            np.empty((n_rows + 1) * room * size, np.float32) for size in (STUDENT, 1)
-        )
+        parts.student, parts.weight = (np.empty(n_rows * room * size, np.float32) for size in (STUDENT, 1))
         parts.allocate(scratch=STUDENT * CHUNK, kept=LANES)
         for start in rows[::LANES]:
             tile = range(start, min(start + LANES, rows.stop))
-            parts.n_listed, parts.log_total = np.zeros(LANES + 1, np.int64), np.full(LANES, -np.inf)
+            parts.n_listed, parts.log_total = np.zeros(LANES, np.int64), np.full(LANES, -np.inf)
             for ensemble in mixture.ensembles():
                 flows = space.fit_flows(ensemble.most, is_wanted)
                 for first, last in space.calls(ensemble, table, tile, keeps_sums=True):

@@ -80,7 +80,9 @@ class RowReader:
 
     def _form(self, rows: Any, predicted: int | None, options: ReadOptions | None) -> tuple[Any, list[Any]]:
         """What decides where the columns are, if the table is one row of plain values; and those."""
-        names, values = _names_and_values(rows) if self._is_useful and options is None else (None, [])
+        if not self._is_useful or options is not None:
+            return None, []
+        names, values = _names_and_values(rows, takes_series=len(self.schema.columns) > 1)
         values = [value.item() if type(value) in _NUMPY_NUMBERS else value for value in values]
         if not values or not all(map(_is_plain, values)):
             return None, []
@@ -126,7 +128,7 @@ def _is_plain(value: Any) -> bool:
     return value is None or type(value) is bool or isinstance(value, date)
 
 
-def _names_and_values(rows: Any) -> tuple[tuple[Any, ...] | None, list[Any]]:
+def _names_and_values(rows: Any, takes_series: bool) -> tuple[tuple[Any, ...] | None, list[Any]]:
     if type(rows) is list and len(rows) == 1 and type(rows[0]) is dict:
         rows = rows[0]
     if type(rows) is list and len(rows) == 1 and type(rows[0]) is list:
@@ -138,6 +140,14 @@ def _names_and_values(rows: Any) -> tuple[tuple[Any, ...] | None, list[Any]]:
     library, shape = library_of(rows), getattr(rows, "shape", ())
     if library == "pandas" and shape[:-1] == (1,):
         return tuple(rows.columns.tolist()), rows.iloc[0].tolist()
+    if (
+        library == "pandas"
+        and takes_series
+        and hasattr(rows, "index")
+        and shape[1:] == ()
+        and shape[0] <= MOST_COLUMNS
+    ):
+        return tuple(rows.index.tolist()), rows.tolist()
     if library == "polars" and shape[:-1] == (1,):
         return tuple(rows.columns), list(rows.row(0))
     return None, []

@@ -34,7 +34,7 @@ def one_row(reader: RowReader, row: Any, options: ReadOptions | None) -> Cells:
     schema = reader.schema
     if isinstance(row, Cells):
         return row
-    if library_of(row) == "pandas" and row.ndim == 1:
+    if library_of(row) == "pandas" and row.ndim == 1 and len(schema.columns) == 1:
         row = row.to_frame().T.infer_objects()
     elif isinstance(row, Mapping) and all(
         type(x) in (str, int, float) or not np.ndim(x) for x in row.values()
@@ -104,9 +104,9 @@ class Similarity:
 
 def _best(similarities: np.ndarray, n: int, first_row: int = 0) -> list[Neighbour]:
     """Ties go to the earlier row."""
-    rows = np.flatnonzero(
-        similarities >= (max(np.partition(similarities, -n)[-n], 0) if n < len(similarities) else 0)
-    )
+    rows = np.flatnonzero(similarities >= 0)
+    if n < len(rows):
+        rows = rows[similarities[rows] >= np.partition(similarities[rows], -n)[-n]]
     rows = rows[np.argsort(-similarities[rows], kind="stable")[:n]]
     return list(map(Neighbour, (rows + first_row).tolist(), similarities[rows].tolist()))
 
@@ -147,20 +147,22 @@ class _Comparison:
         rows, places, reals, index = self._indexed
         bounds = index.bounds(probe.profile) * _nearness(reals, probe.reals, self.real_weights)
         found, size = np.full(rows.n_rows, -1, np.float32), padded(n)
-        left, best = np.arange(rows.n_rows), np.empty(0, np.float32)
+        best, left = np.empty(0, np.float32), np.arange(rows.n_rows)
         while len(left):
-            taken = left[np.argpartition(bounds[left], -size)[-size:]] if size < len(left) else left
-            found[taken], bounds[taken] = self.similarities(probe, rows.take(taken), threads), -1
-            best = np.sort(np.append(best, found[taken]))[-n:]
-            left, size = left[bounds[left] >= best[0]], 2 * size
-        return found[places]
+            taken = np.argpartition(bounds, -size)[-size:] if size < len(left) else np.arange(len(left))
+            found[left[taken]], bounds[taken] = self.similarities(probe, rows.take(left[taken]), threads), -1
+            best = np.sort(np.append(best, found[left[taken]]))[-n:]
+            kept = np.flatnonzero(bounds >= best[0])
+            left, bounds, size = left[kept], bounds[kept], 2 * size
+        return found.take(places)
 
 
 def _nearness(reals: np.ndarray, own: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """exp(-mean |z - own z|) of [cells, rows], since one product may span much of a column's range."""
     total = np.zeros(reals.shape[1], np.float32)
-    for place in np.flatnonzero((weights > 0) & ~np.isnan(own)).tolist():
-        gaps = abs(reals[place] - own[place])
-        gaps[np.isnan(gaps)] = math.hypot(own[place], math.sqrt(2 / math.pi))  # about a Gaussian's mean
-        total -= gaps * float(weights[place])
+    for place, (z, weight) in enumerate(zip(own.tolist(), weights.tolist(), strict=True)):
+        if weight and not math.isnan(z):
+            gaps = abs(reals[place] - z)
+            np.putmask(gaps, gaps != gaps, math.hypot(z, math.sqrt(2 / math.pi)))  # about a Gaussian's mean
+            total -= gaps * weight
     return np.exp(total)

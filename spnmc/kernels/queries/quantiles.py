@@ -31,12 +31,11 @@ from spnmc.kernels.queries.upward import upward
 from spnmc.kernels.queries.vectors import IMPOSSIBLE, LARGEST_REAL, ZERO, circuit_at
 
 LEAST_WEIGHT = 1e-8  # a lighter leaf is left out
-SKETCHED = 1e-3  # the least weight in a sketch, which gives the search for a quantile its start
 TOLERANCE, MOST_STEPS = 2e-5, 200  # of the search for a quantile; relative to its smaller tail
 
 
 class Components(Totals):
-    """Those of the loaded rows, and then of a *sketch* of one. Each thread has its own struct."""
+    """Those of the loaded rows. Each thread has its own struct."""
 
     column: Constant
     room: Constant  # for each row, in whole vectors
@@ -203,23 +202,10 @@ def _evaluate(parts: Components, row: int, z: float) -> tuple[float, float]:
 
 
 @routine
-def _sketch(parts: Components, row: int, sketch: int) -> None:
-    """Keep the heavy leaves, and of the light ones, evenly spaced ones that stand for the rest."""
-    weights, pooled, parts.n_listed[sketch] = shifted(parts.weight, row * parts.room), 0.5 * SKETCHED, 0
-    for index in range(parts.n_listed[row]):
-        pooled += weights[index] if weights[index] < SKETCHED else 0.0
-        if weights[index] >= SKETCHED or pooled >= SKETCHED:
-            leaf = _student_place(parts, row, index)
-            student = leaf[0], leaf[LANES], leaf[2 * LANES], leaf[3 * LANES]
-            _append(parts, sketch, np.float32(max(weights[index], SKETCHED)), student)
-            pooled -= SKETCHED if pooled >= SKETCHED else 0.0
-
-
-@routine
-def _solve(parts: Components, row: int, level: float, z: float, deviation: float) -> float:
+def _solve(parts: Components, row: int, level: float, mean: float, deviation: float) -> float:
     """Newton's method on the log-odds, which halves its bracket instead whenever that would gain more."""
     low, high, goal = -LARGEST_REAL, LARGEST_REAL, math.log(level / (1.0 - level))
-    stride, last_move = deviation, np.inf
+    z, stride, last_move = mean + 0.55 * deviation * goal, deviation, np.inf
     for _ in range(MOST_STEPS):
         below, density = _evaluate(parts, row, z)
         if abs(below - level) < TOLERANCE * min(level, 1.0 - level):
@@ -241,11 +227,8 @@ def _solve(parts: Components, row: int, level: float, z: float, deviation: float
 @kernel
 def answer_rows(parts: Components, first: int, last: int, wants_quantiles: bool) -> None:
     """For the listed rows, which are rows first to last of the table."""
-    sketch, mean, deviation = last - first, 0.0, 0.0
     for row in range(last - first):
-        if wants_quantiles:
-            _sketch(parts, row, sketch)
-            mean, deviation = _moments(parts, sketch)
+        mean, deviation = _moments(parts, row) if wants_quantiles else (0.0, 0.0)
         for place in range((first + row) * parts.n_asked, (first + row + 1) * parts.n_asked):
             asked = parts.asked[place]
             if asked != asked:
@@ -253,9 +236,6 @@ def answer_rows(parts: Components, first: int, last: int, wants_quantiles: bool)
             elif not wants_quantiles:
                 parts.answer[place] = _evaluate(parts, row, asked)[0] if abs(asked) < np.inf else asked > 0
             elif 0.0 < asked < 1.0:
-                start = _solve(
-                    parts, sketch, asked, mean + 0.55 * deviation * math.log(asked / (1.0 - asked)), deviation
-                )
-                parts.answer[place] = _solve(parts, row, asked, start, deviation)
+                parts.answer[place] = _solve(parts, row, asked, mean, deviation)
             else:
                 parts.answer[place] = math.copysign(np.inf, asked - 0.5)
