@@ -15,7 +15,6 @@ from spnmc.circuit.samples import sample
 from spnmc.circuit.visits import Products
 from spnmc.columns.lone_numbers import NumberEncoder
 from spnmc.network.draw import changed
-from spnmc.posterior.similarity import one_row
 from tests.made_circuits import LAYOUT, cells_of, made_draw, made_mixture, row_of
 from tests.query_models import quick_fit
 from tests.test_column_maps import SMOOTH, STEPPED, column_of
@@ -121,9 +120,7 @@ def test_an_index_bounds_every_overlap(monkeypatch, most):
 def test_an_index_finds_the_rows_that_a_scan_does(posterior, table, columns):
     posterior = spnmc.Posterior(posterior.run)
     for n, row in zip((1, 5, 40, 700), table.dropna()[:4].to_dict("records"), strict=True):
-        scanned = posterior._similarity.most_similar(
-            one_row(posterior._reader, row, None), [posterior.run.cells], False, n, columns, 1
-        )
+        scanned = posterior.similar(row, table, n, columns)
         assert posterior.similar(row, n=n, columns=columns) == scanned
     flags = np.isin(posterior.schema.names, columns or posterior.schema.names)
     assert posterior._similarity._comparison(flags.tobytes())._indexed

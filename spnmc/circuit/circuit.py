@@ -41,7 +41,7 @@ class Circuit:
     """
 
     def __init__(self, draw: Any, columns: CellLayout, seed: int | None = None) -> None:
-        anatomy, self._short_cuts = Anatomy(draw, columns), list[Struct]()
+        anatomy, self._short_cuts = Anatomy(draw, columns), tuple[Struct, ...]()
         scopes = len(draw.scope_size) - 1 - np.argsort(draw.scope_size[::-1], kind="stable")
         self.arrays, partitions = _arrange_partitions(anatomy, scopes)
         new = _arrange_products(self.arrays, anatomy, partitions)
@@ -109,7 +109,7 @@ class Circuit:
         with _MAKING:
             if not getattr(self.arrays, name) and not self.arrays.is_tree:
                 bundle = bundle_sums if name == "bundles" else bundle_pulls
-                self._short_cuts.append(self._blanks() if name == "blanks" else bundle(self.arrays))
+                self._short_cuts += (self._blanks() if name == "blanks" else bundle(self.arrays),)
                 setattr(self.arrays, name, self._short_cuts[-1]._address)  # type: ignore[attr-defined]
 
     def _blanks(self) -> Blanks:

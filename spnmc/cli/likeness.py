@@ -40,7 +40,7 @@ def similar(args: Namespace) -> None:
 
     posterior, row = load(args.run, draws_only=args.table is not None), args.like
     if args.row is not None:
-        slabs = posterior.slabs(args.table, reading(args)["read_options"])
+        slabs = posterior.compared_slabs(args.table, reading(args)["read_options"])
         row = row_at(slabs, whole_number("--row", args.row, 0, MAX_ROWS))
     elif len(row := dict(args.like)) < len(set(args.like)):
         raise SpnmcError("--like has two values for one column")

@@ -14,8 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spnmc.columns.column import BadCell, Column
+from spnmc.columns.kinds import Number
 from spnmc.columns.labels import Labelled
 from spnmc.columns.lone_numbers import NumberEncoder
+from spnmc.columns.notations.plain import Notation
 from spnmc.columns.reading import EncodedSlab, read_slabs
 from spnmc.columns.schema import Schema
 from spnmc.table.containers import library_of
@@ -44,6 +46,8 @@ def read_value(column: Column, value: Any, spelling: Spelling) -> float:
     is_number = (
         type(value) in (int, float) and abs(value) < LARGEST_EXACT_INTEGER and not spelling.missing_numbers
     )
+    if is_number and type(column) is Number and type(column.notation) is Notation:
+        return float(value)
     return float(column.read(np.array([value]) if is_number else [value], spelling)[0])
 
 
@@ -144,8 +148,8 @@ def _names_and_values(rows: Any, takes_series: bool) -> tuple[tuple[Any, ...] | 
         library == "pandas"
         and takes_series
         and hasattr(rows, "index")
-        and shape[1:] == ()
-        and shape[0] <= MOST_COLUMNS
+        and len(shape) == 1
+        and len(rows) <= MOST_COLUMNS
     ):
         return tuple(rows.index.tolist()), rows.tolist()
     if library == "polars" and shape[:-1] == (1,):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -69,7 +69,7 @@ class Likeness(RowStreams):
 
         n, own = whole_number("the number of rows", n, 1, MAX_ROWS), one_row(self._reader, row, read_options)
         return self._similarity.most_similar(
-            own, self.slabs(rows, read_options), rows is None, n, columns, threads
+            own, self.compared_slabs(rows, read_options), rows is None, n, columns, threads
         )
 
     def check(
@@ -89,7 +89,17 @@ class Likeness(RowStreams):
     def _similarity(self) -> Similarity:
         from spnmc.posterior.similarity import MOST_CIRCUITS, Similarity
 
-        return Similarity(self.schema, self.mixture.thinned(MOST_CIRCUITS), self.run.cells)
+        cells = self.run.cells
+        return Similarity(
+            self.schema, self.mixture.thinned(MOST_CIRCUITS), 0 if cells is None else cells.n_rows
+        )
+
+    def compared_slabs(self, rows: Any, options: ReadOptions | None) -> Iterator[Cells]:
+        """`slabs`, with training rows encoded as any others are."""
+        from spnmc.posterior.similarity import centred
+
+        slabs = self.slabs(rows, options)
+        return map(partial(centred, self.schema), slabs) if rows is None else slabs
 
     def slabs(self, rows: Any, options: ReadOptions | None) -> Iterator[Cells]:
         """The encoded rows of a table, or else of training."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -59,6 +60,17 @@ def one_row(reader: RowReader, row: Any, options: ReadOptions | None) -> Cells:
     return cells
 
 
+def centred(schema: Schema, training: Cells) -> Cells:
+    """A training row's numbers lie anywhere in their steps, but those of any other row lie in the middle."""
+    is_stepped = np.array([bool(getattr(column, "step", 0)) for column in schema.modelled])
+    if not (is_moved := is_stepped[schema.owner[schema.layout.n_discrete :]]).any():
+        return training
+    middles = schema.encode(schema.recover(training)).reals
+    return replace(
+        training, reals=np.where(is_moved & ~np.isnan(middles + training.reals), middles, training.reals)
+    )
+
+
 def row_at(slabs: Iterable[Cells], number: int) -> Cells:
     done = 0
     for cells in slabs:
@@ -69,8 +81,8 @@ def row_at(slabs: Iterable[Cells], number: int) -> Cells:
 
 
 class Similarity:
-    def __init__(self, schema: Schema, mixture: Mixture, training: Cells | None) -> None:
-        self.schema, self.training = schema, training
+    def __init__(self, schema: Schema, mixture: Mixture, n_training_rows: int) -> None:
+        self.schema, self._may_index = schema, n_training_rows <= MOST_INDEXED
         self._comparison = lru_cache(MOST_COMPARISONS)(partial(_Comparison, schema, mixture))
 
     def most_similar(
@@ -91,8 +103,8 @@ class Similarity:
             raise SpnmcError("the row has no value in any of the columns to compare")
         comparison = self._comparison(is_compared.tobytes())
         probe = comparison.probe(row)
-        if are_training and self.training is not None and self.training.n_rows <= MOST_INDEXED:
-            return _best(comparison.search(probe, self.training, n, threads), n)
+        if are_training and self._may_index:
+            return _best(comparison.search(probe, slabs, n, threads), n)
         found: list[Neighbour] = []
         done = 0
         for cells in (cells for cells in slabs if cells.n_rows):
@@ -139,10 +151,10 @@ class _Comparison:
         found = self.products.overlap(rows, probe.profile, threads)
         return found * _nearness(rows.reals.T, probe.reals, self.real_weights)
 
-    def search(self, probe: _Probe, training: Cells, n: int, threads: int | None) -> np.ndarray:
+    def search(self, probe: _Probe, training: Iterable[Cells], n: int, threads: int | None) -> np.ndarray:
         """The training rows' `similarities`, but -1 where a bound keeps one from the best n."""
         if self._indexed is None:
-            rows, places = distinct(self.compared(training))
+            rows, places = distinct(self.compared(concatenate(list(training))))
             self._indexed = rows, places, rows.reals.T.copy(), FlowIndex(self.products, rows, threads)
         rows, places, reals, index = self._indexed
         bounds = index.bounds(probe.profile) * _nearness(reals, probe.reals, self.real_weights)

@@ -210,6 +210,8 @@ def texts(values: np.ndarray) -> np.ndarray:
         stamps = np.datetime_as_string(values).tolist()
         return objects([None if x == "NaT" else NO_FRACTION.sub("", x.replace("T", " ")) for x in stamps])
     cells = (in_unit(values, "us") if is_temporal(values) else values).tolist()
+    if values.dtype == object and set(map(type, cells)) == {str}:
+        return values
     return objects([x if type(x) is str else None if is_hole(x) else str(x) for x in cells])
 
 

@@ -304,10 +304,11 @@ class Number(Ordered):
         return self.ruler.snap(self.curve(cells[-1].astype(float)))
 
     def decode(self, cells: np.ndarray) -> np.ndarray:
-        numbers = self._decode_others(cells)
-        if self.atoms:
-            is_atom = cells[0] < len(self.atoms)
-            numbers[is_atom] = self.atom_numbers[cells[0][is_atom].astype(int)]
+        if not self.atoms:
+            return self._decode_others(cells)
+        is_atom, numbers = cells[0] < len(self.atoms), np.empty(cells.shape[1])
+        numbers[is_atom] = self.atom_numbers[cells[0][is_atom].astype(int)]
+        numbers[~is_atom] = self._decode_others(cells[:, ~is_atom])
         return numbers
 
     def recover(self, cells: np.ndarray) -> np.ndarray:

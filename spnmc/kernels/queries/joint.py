@@ -139,8 +139,12 @@ def _entry(triangle: Any, places: Any, first: int, second: int) -> Vec:
 
 @inline
 def _add_rows(values: Pass, group: Any, size: int, lane: int, first: int, last: int, square: Vec) -> Vec:
-    """What these observed cells add to r' P r. Two go at a time, so that their sums overlap."""
-    n_holes, pair = values.joint_n_holes[lane], first
+    """What these observed cells add to r' P r. Two go at a time, so that their sums overlap.
+
+    An odd number of cells starts with a dummy, whose x is 0.
+    """
+    n_holes = values.joint_n_holes[lane]
+    pair = first - ((size - n_holes) & 1)
     places, x = (
         shifted(_places_of(values, lane), 2 * n_holes),
         shifted(values.joint_seen, lane * MOST_JOINT + n_holes),
@@ -149,20 +153,18 @@ def _add_rows(values: Pass, group: Any, size: int, lane: int, first: int, last: 
         shifted(group, pull_place(size, 0) * CHUNK),
         shifted(group, precision_place(size, 0, 0) * CHUNK),
     )
-    while pair < min(last, size - n_holes):
-        other = min(pair + 1, size - n_holes - 1)
-        a, b, weight = places[2 * pair], places[2 * other], x[other] if other > pair else 0.0
-        row, next_row = shifted(triangle, places[2 * pair + 1]), shifted(triangle, places[2 * other + 1])
-        one = fma(load_chunk(row, a), 0.5 * x[pair], load_chunk(pulls, a))
-        two = fma(
-            load_chunk(next_row, a), x[pair], fma(load_chunk(next_row, b), 0.5 * weight, load_chunk(pulls, b))
-        )
+    while pair + 1 < min(last, size - n_holes):
+        own, x_a, x_b = max(pair, 0), x[pair] if pair >= 0 else 0.0, x[pair + 1]
+        a, b = places[2 * own], places[2 * pair + 2]
+        row, next_row = shifted(triangle, places[2 * own + 1]), shifted(triangle, places[2 * pair + 3])
+        one = fma(load_chunk(row, a), 0.5 * x_a, load_chunk(pulls, a))
+        two = fma(load_chunk(next_row, a), x_a, fma(load_chunk(next_row, b), 0.5 * x_b, load_chunk(pulls, b)))
         for j in range(pair):
             one, two = (
                 fma(load_chunk(row, places[2 * j]), x[j], one),
                 fma(load_chunk(next_row, places[2 * j]), x[j], two),
             )
-        square, pair = fma(one, 2.0 * x[pair], fma(two, 2.0 * weight, square)), pair + 2
+        square, pair = fma(one, 2.0 * x_a, fma(two, 2.0 * x_b, square)), pair + 2
     return square
 
 
@@ -250,17 +252,20 @@ def holed_densities(
     """Of these `joint_lane`s under the member's group, into their rows of `by_lane`.
 
     log2, of the observed cells; or under `at_mode`, of all, with the holes at their likeliest.
-    All lanes take each step in turn, so that it waits for nothing, and its rows of P stay in the cache.
+    All lanes read a few rows of a large P in turn, while those are in the cache. The logarithms come last,
+    where they wait for nothing.
     """
     squares, lanes = values.joint_square, values.joint_lane
     size, group = circuit.partition_joint[partition], joint_of(circuit, partition, member)
-    step = MOST_JOINT if size <= MOST_CACHED else 4
-    for start in range(0, size, step):
+    blocked = 0 if size <= MOST_CACHED else size & -4
+    for start in range(0, blocked, 4):
         for index in range(first, last):
             square = at(squares, index) if start else at(group, size + 2)
-            put(squares, index, _add_rows(values, group, size, lanes[index], start, start + step, square))
+            put(squares, index, _add_rows(values, group, size, lanes[index], start, start + 4, square))
     for index in range(first, last):
-        square, mantissa, exponent = _eliminate(values, group, size, lanes[index], at(squares, index))
+        square = at(squares, index) if blocked else at(group, size + 2)
+        square = _add_rows(values, group, size, lanes[index], blocked, size, square)
+        square, mantissa, exponent = _eliminate(values, group, size, lanes[index], square)
         put(squares, index, square)
         store(values.by_lane, lanes[index] * LANES, mantissa)
         store(values.by_lane, lanes[index] * LANES + CHUNK, exponent)
