@@ -60,8 +60,8 @@ class _Maps:
         (start, log_slope), end = first, last[0]
         z, size = start + (end - start) * 0.5, end - start
         if size > WIDE and abs(z) < 2:
-            low, high = normal.below(np.array([start, end])).tolist()
-            z = float(normal.quantile(low + (high - low) * 0.5))
+            low, high = normal.below_one(start), normal.below_one(end)
+            z = normal.quantile_of_one(low + (high - low) * 0.5)
             log_size = math.log(high - low) + 0.5 * (z * z + math.log(math.tau))
         else:
             log_size = math.log(size) if size > 1e-6 else log_slope + math.log((width or 1.0) / column.scale)
@@ -100,7 +100,7 @@ class _Maps:
         if not self.column.heaps.values:
             return smooth, math.log(slope * rise)
         rest, before = 1.0 - self.before[-1], self.before[bisect_left(self.column.heaps.values, mark)]
-        z = float(normal.quantile(rest * normal.below(smooth) + before))
+        z = normal.quantile_of_one(rest * normal.below_one(smooth) + before)
         return z, math.log(slope * rise * rest) + 0.5 * (z * z - smooth * smooth)
 
     def _bend(self, y: float) -> tuple[float, float]:

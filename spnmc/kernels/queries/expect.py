@@ -16,6 +16,7 @@ from spnmc.kernels.base.simd import (
     lane_flags,
     load_chunk,
     load_lanes,
+    rarely,
     select,
     shifted,
     store,
@@ -208,6 +209,37 @@ def _add_holes(
 
 
 @routine
+def _add_cell_of_row(
+    circuit: CircuitArrays,
+    flows: Flows,
+    curves: CurveArrays,
+    moment: Any,
+    memo: Any,
+    place: int,
+    first: int,
+    last: int,
+) -> None:
+    """One cell's part of `add_reals` for a lone row. Leaves whose moments are remembered are not read."""
+    partition = circuit.product_partition[flows.live_product[first]]
+    base, real = (
+        members_of(circuit, partition)[0],
+        reals_of(circuit, partition)[0][place] - circuit.n_discrete,
+    )
+    whole, means, squares = moment[0], moment[LANES], moment[2 * LANES]
+    for live in range(first, last):
+        member, flow = flows.live_product[live] - base, np.float64(flows.live_flow[live])
+        own = shifted(memo, 2 * member)
+        mean, variance = (
+            (np.float64(own[0]), np.float64(own[1]) ** 2) if curves.has_curves else (np.nan, np.nan)
+        )
+        if rarely(math.isnan(mean + variance)):
+            mean, variance = leaf_moments(curves, real, student_at(circuit, partition, member, place), own)
+        whole, means = whole + flow, fma_one(flow, mean, means)
+        squares = fma_one(flow, mean * mean + variance, squares)
+    moment[0], moment[LANES], moment[2 * LANES] = whole, means, squares
+
+
+@routine
 def add_reals(
     circuit: CircuitArrays,
     tiles: Tiles,
@@ -240,15 +272,15 @@ def add_reals(
         )
         lanes = holes[columns[place]] * flows.is_wanted[columns[place]] & ~coupled
         moment = moments_at(averages, tile, real)
+        if lanes and values.width == 1:
+            _add_cell_of_row(circuit, flows, curves, moment, shifted(memo, 2 * leaf), place, first, last)
+            continue
         for live in range(first, last if lanes else first):
             member = flows.live_product[live] - base
             student = student_at(circuit, partition, member, place)
             mean, variance = leaf_moments(curves, real, student, shifted(memo, 2 * (leaf + member)))
-            if values.width == 1:
-                add_moments_to_lane(moment, 0, np.float64(flows.live_flow[live]), mean, variance)
-            else:
-                flow = select(lane_flags(lanes), load_lanes(flows.live_flow, live * LANES), 0.0)
-                add_moments(moment, to_float64(flow), mean, variance)
+            flow = select(lane_flags(lanes), load_lanes(flows.live_flow, live * LANES), 0.0)
+            add_moments(moment, to_float64(flow), mean, variance)
     for lane in range(count_lanes(tiles, loaded)):
         if coupled >> lane & 1:
             load_cells(circuit, tiles, loaded, values, partition, lane)
