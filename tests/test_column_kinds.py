@@ -180,6 +180,12 @@ def test_a_far_number_is_the_most_surprising(shop, name):
     assert new.log_prob == pytest.approx(posterior.log_prob(rows)[5], abs=1e-3)
 
 
+def test_a_number_is_less_typical_the_further_out_it_is(shop):
+    table, posterior = shop
+    rows = table.iloc[[5] * 4].assign(weight=[1e3, 1e6, 1e9, 1e12])
+    assert (np.diff(posterior.typicality(rows)) < -np.log(1e3)).all()
+
+
 def test_only_a_plainly_binary_column_refuses_a_two(shop):
     table, posterior = shop
     declared = spnmc.fit(table[["claims", "toll"]], kinds={"claims": "binary"}, **QUICK)

@@ -19,7 +19,7 @@ from spnmc.columns.maps.bounds import fit_bounds
 from spnmc.columns.maps.heaps import Heaps, expected_counts, find_spikes, fit_heaps
 from spnmc.columns.maps.ruler import Ruler, fit_step, with_roundings
 from spnmc.columns.maps.tails import reach_of, with_straight_tails
-from spnmc.columns.maps.warp import Warp, log_shrinkage
+from spnmc.columns.maps.warp import Warp
 from spnmc.columns.maps.warp_fitting import centre_and_scale, fit_warp, spread_out
 from spnmc.columns.ordered import Box, Ordered, nearest_of
 from spnmc.columns.profile import QUANTITY_KINDS, Profile
@@ -270,7 +270,14 @@ class Number(Ordered):
         return list(cells), log_jacobian
 
     def log_remoteness(self, numbers: np.ndarray) -> np.ndarray:
-        return log_shrinkage(np.nan_to_num(self.encode(numbers)[-1]))
+        """By how much more the warp squeezes a number than it does the furthest rows on that side."""
+        (_, has_z, marks), remoteness = self._sorted_out(numbers), np.zeros(len(numbers))
+        z, log_slope = self._smooth(self._span(marks)[0])
+        *at_reach, at_middle = self.warp.forward(self.warp.backward(np.array([*self.reach, 0.0])))[1]
+        usual = np.minimum(at_reach, at_middle)  # near a bound, the slope is steep
+        squeeze = np.select([z < self.reach[0], z > self.reach[1]], list(log_slope - usual[:, None]))
+        remoteness[has_z] = np.minimum(squeeze, 0.0)
+        return remoteness
 
     def check_training(self, numbers: np.ndarray) -> None:
         low, high = self.given_bounds or (-math.inf, math.inf)

@@ -17,11 +17,6 @@ def rooted(t: np.ndarray, slope: np.ndarray, power: np.ndarray | float) -> tuple
     return np.sinh(power * t) / power, slope * np.cosh(power * t)
 
 
-def log_shrinkage(z: np.ndarray) -> np.ndarray:
-    """Of the slope at a far z, by that logarithm."""
-    return -(np.abs(z) - FAR).clip(0) / _FAR_SCALE
-
-
 @dataclass(frozen=True)
 class Warp:
     """z is piecewise linear in t = asinh((y - left) / softness) - asinh((right - y) / softness).
