@@ -25,9 +25,10 @@ class FlowIndex:
     def __init__(self, products: Products, cells: Cells, threads: int | None) -> None:
         room, counts = int(products.most_visited / HEAVY_FLOW) + 1, np.zeros(len(products.weight), np.int64)
         self.n_rows, self.n_listed, pieces = cells.n_rows, 0, []
-        for rows in batches(cells.n_rows, room // 4):
+        parts = batches(cells.n_rows, room)
+        product, flow = (np.empty(parts[0].stop * room, kind) for kind in (np.int32, np.float32))
+        for rows in parts:
             length = np.zeros(rows.stop - rows.start, np.int32)
-            product, flow = (np.empty(len(length) * room, kind) for kind in (np.int32, np.float32))
             fields = {"room": room, "length": length, "product": product, "flow": flow}
             products.visit(cells.take(rows), threads, task=HEAVY, **fields)
             if counts.sum() + length.sum() > MOST_POSTINGS:
