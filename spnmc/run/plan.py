@@ -28,6 +28,7 @@ class Effort(NamedTuple):
     draws: int  # the most
     long_chains: int  # the most of each, where the traces still rise
     long_sweeps: int
+    crowding: float = 1.0  # with real cells, times the pilot's clusters: many chains can smooth finer ones
 
 
 START_SWEEPS = 3  # what a chain's start costs
@@ -36,7 +37,7 @@ SETTLING_SWEEPS = 12  # a shorter chain is still improving fast, so four chains 
 EFFORT = {
     "low": Effort(2.5, 0.0, (6, 16), (2, 4), 12, 4, 16),
     "medium": Effort(36.0, 5.0, (10, 28), (4, 20), 80, 8, 600),
-    "high": Effort(130.0, 10.0, (16, 60), (6, 80), 200, 16, 1200),
+    "high": Effort(130.0, 10.0, (16, 60), (6, 80), 200, 16, 1200, 3.0),
 }
 
 CIRCUITS_PER_DRAW = {"medium": 3 / 8, "high": 1 / 2}  # of soft ones

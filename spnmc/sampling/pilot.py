@@ -25,6 +25,7 @@ FEWEST_ROWS, MOST_ROWS = 1000, 30_000
 TOO_FEW_ROWS = 50
 SMALLEST_SHARE = 0.1
 DOUBT, HEDGE = 0.02, 0.25  # nats a cell for each e-fold of rows that the pilot lacks; and a share
+CROWDED_WORK = 0.4  # a sweep's work grows as this power of the start's clusters
 PILOT_INDEX = 2**20  # past every chain's
 PROBE_CHAINS, PROBE_SWEEPS = 2, 64
 PROBED_FROM = 1700  # affordable sweeps; with fewer, chains could not be much longer anyway
@@ -59,7 +60,8 @@ class _Pilot:
     pool: Executor
 
     def recipe(self, styles: list[Style]) -> Recipe:
-        cells, work = self.cells, EFFORT[self.settings.effort].pilot_work
+        cells, effort = self.cells, EFFORT[self.settings.effort]
+        work, crowding = effort.pilot_work, effort.crowding
         affordable = work / (len(styles) * SWEEPS * row_work(cells))
         n_rows = min(cells.n_rows, int(np.clip(affordable, FEWEST_ROWS, MOST_ROWS)))
         repeats = int(np.clip(affordable / n_rows, 1, work / 2.5))
@@ -69,7 +71,10 @@ class _Pilot:
         doubt = DOUBT * cells.n_columns * np.log(cells.n_rows / n_rows)
         shares = _hedged(_shares(log_prob), styles, log_prob.mean(axis=1), doubt)
         # A table's shape tells the cost of its discrete cells well, but not that of its real ones.
-        found = {"work": np.reshape(works, (-1, repeats)).mean(axis=1)} if len(cells.resolution) else {}
+        found = {}
+        if len(cells.resolution):
+            styles = [style._replace(clusters=crowding * style.clusters) for style in styles]
+            found["work"] = np.reshape(works, (-1, repeats)).mean(axis=1) * crowding**CROWDED_WORK
         rising = np.full(len(styles), float(self._rises(recipe_of(styles, shares, **found))))
         return recipe_of(styles, shares, **found, rising=rising)
 
