@@ -13,11 +13,9 @@ from spnmc.circuit.mixture import Mixture, distinct, encode, no_evidence
 from spnmc.circuit.quantiles import conditional_cdf
 from spnmc.circuit.samples import sample
 from spnmc.circuit.visits import Products
-from spnmc.columns.lone_numbers import NumberEncoder
 from spnmc.network.draw import changed
 from tests.made_circuits import LAYOUT, cells_of, made_draw, made_mixture, row_of
 from tests.query_models import quick_fit
-from tests.test_column_maps import SMOOTH, STEPPED, column_of
 
 
 @pytest.fixture(scope="module")
@@ -32,22 +30,6 @@ def table():
 @pytest.fixture(scope="module")
 def posterior(table):
     return quick_fit(table, partitions=["a", "bit", ["b", "c", "x"], ["d", "e", "f"]], chains=2, sweeps=3)
-
-
-@pytest.mark.parametrize("name", STEPPED | SMOOTH)
-def test_one_number_is_encoded_as_many_are(name):
-    rng = np.random.default_rng(1)
-    values = np.asarray((STEPPED | SMOOTH)[name](rng), float)
-    column = column_of(values)
-    numbers = np.concatenate(
-        [values[:60], values[:40] * rng.normal(1, 1, 40), [np.nan, 0, -1e290, values.max()]]
-    )
-    cells, log_jacobian = column.encode_scored(numbers)
-    encoder = NumberEncoder(column)
-    found = [encoder(number) for number in numbers.tolist()]
-    np.testing.assert_allclose([own for own, _ in found], np.transpose(cells), rtol=1e-9, atol=1e-9)
-    np.testing.assert_allclose([own for _, own in found], log_jacobian, atol=1e-8)
-    assert any(encoder._maps.encode(number) for number in numbers.tolist())
 
 
 def test_bundles_and_blank_scopes_change_no_bit(posterior):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from datetime import date
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,6 @@ import numpy as np
 from spnmc.columns.column import BadCell, Column
 from spnmc.columns.kinds import Number
 from spnmc.columns.labels import Labelled
-from spnmc.columns.lone_numbers import NumberEncoder
 from spnmc.columns.notations.plain import Notation
 from spnmc.columns.reading import EncodedSlab, read_slabs
 from spnmc.columns.schema import Schema
@@ -51,6 +50,12 @@ def read_value(column: Column, value: Any, spelling: Spelling) -> float:
     return float(column.read(np.array([value]) if is_number else [value], spelling)[0])
 
 
+def encode_number(column: Column, number: float) -> tuple[list[float], float]:
+    """`Column.encode_scored`, for one number."""
+    cells, log_jacobian = column.encode_scored(np.array([number]))
+    return [float(own[0]) for own in cells], 0.0 if np.isnan(number) else float(np.ravel(log_jacobian)[0])
+
+
 class RowReader:
     """`read_slabs`, for queries that do not give the rows back."""
 
@@ -61,7 +66,6 @@ class RowReader:
         self._is_useful &= not self.spelling.missing_numbers  # each is compared in its column's own precision
         self._order = np.argsort([cell for own in schema.cells_of for cell in own])
         self._encoded = lru_cache(MOST_REMEMBERED, typed=True)(self._encode)
-        self.encoder = cache(lambda index: NumberEncoder(schema.modelled[index]))
         self._places: dict[Any, list[int | None]] = {}  # of the columns, in each form of row that was read
 
     def row(self, rows: Any, predicted: int | None, options: ReadOptions | None) -> EncodedRow | None:
@@ -106,7 +110,7 @@ class RowReader:
 
     def _encode(self, index: int, value: Any) -> _Encoded:
         number = read_value(self.schema.modelled[index], value, self.spelling)
-        return _Encoded(number, *self.encoder(index)(number))
+        return _Encoded(number, *encode_number(self.schema.modelled[index], number))
 
     def _cells(self, found: list[_Encoded]) -> np.ndarray:
         return np.array([cell for own in found for cell in own.cells], np.float32)[self._order]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from spnmc.cells.rows import Cells
 from spnmc.circuit import expectation, lone_row
 from spnmc.circuit.curves import GRID, Curves
 from spnmc.circuit.mixture import Mixture, batches, hide
-from spnmc.columns.lone_numbers import NumberEncoder
 from spnmc.columns.ordered import Ordered
 from spnmc.columns.reading import EncodedSlab
 from spnmc.columns.relations.sums import Sum
@@ -24,7 +23,6 @@ class Estimates:
     def __init__(self, schema: Schema, mixture: Mixture, exact: Mixture | None = None) -> None:
         self.schema, self.mixture, self._exact = schema, mixture, exact or mixture
         self._outcomes = lru_cache(64)(lambda cell: expectation.Outcomes(schema.layout, np.array([cell])))
-        self.encoder = cache(lambda index: NumberEncoder(schema.modelled[index]))
 
     @cached_property
     def _is_direct(self) -> list[bool]:

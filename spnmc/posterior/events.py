@@ -16,6 +16,7 @@ from spnmc.circuit.mixture import Mixture
 from spnmc.circuit.samples import sample
 from spnmc.columns.kinds import Calendar, Number
 from spnmc.columns.labels import Labelled
+from spnmc.columns.lone_rows import encode_number
 from spnmc.columns.ordered import Ordered
 from spnmc.columns.schema import Numbers, Schema
 from spnmc.errors import SpnmcError
@@ -44,7 +45,7 @@ class Evidence:
         return list(known)
 
     def _cells_of_value(self, index: int) -> dict[int, float]:
-        cells = self.estimates.encoder(index)(self.conditions[index].spans[0][0])[0]
+        cells = encode_number(self.schema.modelled[index], self.conditions[index].spans[0][0])[0]
         return {cell: own for cell, own in zip(self.schema.cells_of[index], cells, strict=True) if own == own}
 
     def _row(self) -> np.ndarray:

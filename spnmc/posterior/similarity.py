@@ -16,7 +16,7 @@ from spnmc.circuit.mixture import Mixture, distinct, hide
 from spnmc.circuit.visits import Products
 from spnmc.circuit.workspace import padded
 from spnmc.columns.column import BadCell
-from spnmc.columns.lone_rows import RowReader, read_value
+from spnmc.columns.lone_rows import RowReader, encode_number, read_value
 from spnmc.columns.schema import Schema
 from spnmc.errors import SpnmcError
 from spnmc.posterior import answers
@@ -50,7 +50,7 @@ def one_row(reader: RowReader, row: Any, options: ReadOptions | None) -> Cells:
                 number = read_value(schema.modelled[index], value, spelling)
             except BadCell as bad:
                 raise SpnmcError(f"{column_title(schema.names[index])}: {bad}") from None
-            matrix[0, schema.cells_of[index]] = reader.encoder(index)(number)[0]
+            matrix[0, schema.cells_of[index]] = encode_number(schema.modelled[index], number)[0]
         return schema.pack(matrix)
     elif isinstance(row, list | tuple | np.ndarray) and np.ndim(np.asarray(row, object)) == 1:
         row = row[None] if isinstance(row, np.ndarray) else [list(row)]

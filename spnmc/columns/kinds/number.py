@@ -29,7 +29,7 @@ RESOLUTION = 1e-3  # of z. Training rows are spread over their steps, so this on
 OUT_OF_BOUNDS = 4.0  # numbers past a bound begin this far in z beyond the furthest rows
 OVERSHOOT = 1.0  # the most z by which a sample passes `reach`
 _MANY_ROWS = 2000  # then each distinct value is worked out only once
-WIDE = 0.02  # of z: over more than this, a Gaussian's density is not flat
+_WIDE = 0.02  # of z: over more than this, a Gaussian's density is not flat
 
 
 class _Intervals(NamedTuple):
@@ -228,7 +228,7 @@ class Number(Ordered):
         log_size = log_slope - math.log(self.scale) + np.log(np.where(widths > 0, widths, 1.0))
         log_size = np.where(size > 1e-6, np.log(size.clip(1e-6)), log_size)
         # Further out, a straightened tail is flatter than a Gaussian's.
-        is_wide = (size > WIDE) & (np.abs(start + end) / 2 < np.where(is_shaped, 5, 2))
+        is_wide = (size > _WIDE) & (np.abs(start + end) / 2 < np.where(is_shaped, 5, 2))
         # Samples past a bound are put on it.
         start, end = np.where(is_wide & is_first, -np.inf, start), np.where(is_wide & is_last, np.inf, end)
         return _Intervals(start, end, log_size, is_wide)
