@@ -17,6 +17,7 @@ from spnmc.circuit.gaps import Walk, explained, lines, widest_gap
 from spnmc.circuit.mixture import Mixture, encode, hide, no_evidence
 from spnmc.circuit.samples import sample
 from spnmc.circuit.visits import FlowMatrix, Products
+from spnmc.network.draw import count_rows
 from spnmc.support.disclosure import FEWEST_ROWS
 
 N_SAMPLES, MOST_CELLS, MOST_CLUSTERS, LEAST_SHARE = 4096, 256, 50, 0.01
@@ -69,9 +70,7 @@ class Consensus:
         self.products, self._threads = _some_products(mixture, owner, self._rng), threads
         self.samples = agreed_samples(self.products.mixture, self._rng, threads)
         self._cells = encode(self.samples, mixture.columns)
-        self._per_row = len(self.samples) / max(
-            _count_rows(mixture), 1
-        )  # samples that a training row is worth
+        self._per_row = len(self.samples) / max(count_rows(mixture.draws[0]), 1)  # samples for a training row
         self._fewest = max(LEAST_SHARE * len(self.samples), FEWEST_ROWS * self._per_row)
         self.splits, self.parents = list[Split](), list[int]()
         flows, labels, pending = (
@@ -159,11 +158,6 @@ class Consensus:
                     side, least = numbers > gap.place, gap.crowding
                     best = _Found(Split((z[side].min() + z[~side].max()) / 2, cell=cell), side, least)
         return best
-
-
-def _count_rows(mixture: Mixture) -> float:
-    draw = mixture.draws[0]
-    return float(draw.product_count[draw.partition_scope[draw.product_partition] == 0].sum())
 
 
 def _some_products(mixture: Mixture, owner: np.ndarray, rng: np.random.Generator) -> Products:

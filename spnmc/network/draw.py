@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spnmc.cells.layout import CellLayout
-from spnmc.kernels.network.structs import Draw
+from spnmc.kernels.network.structs import ROOT, Draw
 from spnmc.regions.graph import RegionGraph
 from spnmc.support.arrays import offsets, segment_sums
 
@@ -41,6 +41,10 @@ def joint_prior_start(draw: Draw) -> np.ndarray:
     """Offsets in `joint_prior`, by partition."""
     sizes = joint_sizes(draw)
     return offsets((2 + sizes + sizes * sizes) * (sizes > 0))
+
+
+def count_rows(draw: Draw) -> float:
+    return float(draw.product_count[draw.partition_scope[draw.product_partition] == ROOT].sum())
 
 
 def is_tree_model(draw: Draw) -> bool:

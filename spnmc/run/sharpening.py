@@ -11,8 +11,8 @@ import math
 import numpy as np
 
 from spnmc.cells.layout import CellLayout
-from spnmc.kernels.network.structs import ROOT, Draw
-from spnmc.network.draw import cross_counts, partition_shape
+from spnmc.kernels.network.structs import Draw
+from spnmc.network.draw import count_rows, cross_counts, partition_shape
 from spnmc.network.soft import soft_draw
 from spnmc.run.run import Run
 from spnmc.support.disclosure import FEWEST_ROWS
@@ -26,7 +26,7 @@ def sharpness(run: Run) -> float:
     draws = run.draws
     if not (run.settings.sharpened and draws):
         return 1.0
-    n_rows = draws[0].edge_count[: draws[0].urn_size[ROOT]].sum()
+    n_rows = count_rows(draws[0])
     n_chains = sum(bool(chain.draws) for chain in run.chains)
     return max(1.0, min(math.sqrt(n_rows / UNSHARPENED_ROWS), SHARPEST, n_chains**CHAIN_POWER, len(draws)))
 
